@@ -1,0 +1,228 @@
+//! A client's settings and handlers.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use compere_transport::BoxFuture;
+use compere_types::jsonrpc::{Limits, Notification};
+use compere_types::{
+    ClientCapabilities, CreateMessageParams, CreateMessageResult, ElicitParams, ElicitResult,
+    ErrorObject, Implementation, LogLevel, LogMessage, Root, Versions,
+};
+
+use crate::clock::Timeouts;
+use crate::{Client, Error, Target};
+
+pub(crate) type Handler<In, Out> =
+    Box<dyn Fn(In) -> BoxFuture<'static, Result<Out, ErrorObject>> + Send + Sync>;
+
+/// Makes a [`Client`]. Giving it a handler is what declares that capability, in either era.
+///
+/// ```no_run
+/// use compere_client::Client;
+/// use compere_client::types::ElicitResult;
+///
+/// # #[cfg(feature = "http")]
+/// # async fn run() -> Result<(), compere_client::Error> {
+/// let client = Client::builder("my-host", "1.0")
+///     .on_elicitation(|question| async move {
+///         println!("{:?}", question.message);
+///         Ok(ElicitResult::decline())
+///     })
+///     .connect("http://127.0.0.1:8000/mcp")
+///     .await?;
+/// # Ok(())
+/// # }
+/// ```
+pub struct ClientBuilder(Settings);
+
+pub(crate) struct Settings {
+    pub(crate) info: Implementation,
+    pub(crate) capabilities: ClientCapabilities,
+    pub(crate) versions: Versions,
+    pub(crate) limits: Limits,
+    pub(crate) timeouts: Timeouts,
+    pub(crate) probe_timeout: Duration,
+    pub(crate) max_rounds: u32,
+    pub(crate) max_list_size: usize,
+    pub(crate) checks_output: bool,
+    pub(crate) log_level: Option<LogLevel>,
+    pub(crate) elicit: Option<Handler<ElicitParams, ElicitResult>>,
+    pub(crate) sample: Option<Handler<CreateMessageParams, CreateMessageResult>>,
+    pub(crate) roots: Option<Handler<(), Vec<Root>>>,
+    pub(crate) on_log: Option<Box<dyn Fn(LogMessage) + Send + Sync>>,
+    pub(crate) on_notification: Option<Box<dyn Fn(&Notification) + Send + Sync>>,
+}
+
+impl ClientBuilder {
+    pub(crate) fn new(info: Implementation) -> Self {
+        Self(Settings {
+            info,
+            capabilities: ClientCapabilities::default(),
+            versions: Versions::ALL,
+            limits: Limits::default(),
+            timeouts: Timeouts {
+                idle: Duration::from_secs(120),
+                total: Duration::from_secs(60 * 60),
+            },
+            probe_timeout: Duration::from_secs(2),
+            max_rounds: 10,
+            max_list_size: 64 << 20,
+            checks_output: true,
+            log_level: None,
+            elicit: None,
+            sample: None,
+            roots: None,
+            on_log: None,
+            on_notification: None,
+        })
+    }
+
+    /// Connects, and finds out which revision to speak.
+    pub fn connect<K>(self, target: impl Target<K>) -> BoxFuture<'static, Result<Client, Error>> {
+        Box::pin(Client::open(target.into_connect(), Arc::new(self.0)))
+    }
+
+    /// Speaks only this revision, or only these. By default the newest that the server has is used.
+    #[must_use]
+    pub fn protocol_versions(mut self, versions: impl Into<Versions>) -> Self {
+        self.0.versions = versions.into();
+        self
+    }
+
+    /// Has `handler` put the server's questions to the user: forms, and URLs to visit. Fields that an
+    /// accepted form leaves out get their defaults.
+    #[must_use]
+    pub fn on_elicitation<F>(
+        mut self,
+        handler: impl Fn(ElicitParams) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<ElicitResult, ErrorObject>> + Send + 'static,
+    {
+        self.0.elicit = Some(Box::new(move |params| Box::pin(handler(params))));
+        self.capabilities(|declared| {
+            declared.with(&["elicitation", "form"]).with(&["elicitation", "url"])
+        })
+    }
+
+    /// Has `handler` run the model for the server.
+    #[must_use]
+    pub fn on_sampling<F>(
+        mut self,
+        handler: impl Fn(CreateMessageParams) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<CreateMessageResult, ErrorObject>> + Send + 'static,
+    {
+        self.0.sample = Some(Box::new(move |params| Box::pin(handler(params))));
+        self.capabilities(|declared| declared.with(&["sampling"]))
+    }
+
+    /// Says that the sampling handler can give the model tools.
+    #[must_use]
+    pub fn sampling_tools(self) -> Self {
+        self.capabilities(|declared| declared.with(&["sampling", "tools"]))
+    }
+
+    /// Has `handler` list the directories that servers may work in.
+    #[must_use]
+    pub fn on_roots<F>(mut self, handler: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Vec<Root>, ErrorObject>> + Send + 'static,
+    {
+        self.0.roots = Some(Box::new(move |()| Box::pin(handler())));
+        self.capabilities(|declared| declared.with_setting(&["roots"], "listChanged", true))
+    }
+
+    /// Asks for the server's log messages from `level` up, and gives them to `callback`, which must
+    /// not block.
+    #[must_use]
+    pub fn on_log(
+        mut self,
+        level: LogLevel,
+        callback: impl Fn(LogMessage) + Send + Sync + 'static,
+    ) -> Self {
+        self.0.log_level = Some(level);
+        self.0.on_log = Some(Box::new(callback));
+        self
+    }
+
+    /// Shows every notification from the server to `callback`, which must not block.
+    #[must_use]
+    pub fn on_notification(
+        mut self,
+        callback: impl Fn(&Notification) + Send + Sync + 'static,
+    ) -> Self {
+        self.0.on_notification = Some(Box::new(callback));
+        self
+    }
+
+    /// Changes what the client declares: to narrow a handler, or to answer rounds by hand.
+    #[must_use]
+    pub fn capabilities(
+        mut self,
+        change: impl FnOnce(ClientCapabilities) -> ClientCapabilities,
+    ) -> Self {
+        self.0.capabilities = change(self.0.capabilities);
+        self
+    }
+
+    /// Sets how long a call may go without progress. The default is two minutes. The clock stops
+    /// while a handler answers a question.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.0.timeouts.idle = timeout;
+        self
+    }
+
+    /// Sets how long a call may take in all, whatever its progress. The default is one hour.
+    #[must_use]
+    pub fn total_timeout(mut self, timeout: Duration) -> Self {
+        self.0.timeouts.total = timeout;
+        self
+    }
+
+    /// Sets how long a server may be silent about `server/discover` before `initialize` is tried as
+    /// well. The default is two seconds.
+    #[must_use]
+    pub fn probe_timeout(mut self, timeout: Duration) -> Self {
+        self.0.probe_timeout = timeout;
+        self
+    }
+
+    /// Sets the limits on the server's messages. Past the limit on calls in flight, a call waits.
+    #[must_use]
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.0.limits = limits;
+        self
+    }
+
+    /// Sets how many rounds of questions one call may have. The default is 10.
+    #[must_use]
+    pub fn max_rounds(mut self, count: u32) -> Self {
+        self.0.max_rounds = count;
+        self
+    }
+
+    /// Sets the bytes in all the pages of one list. The default is 64 MiB.
+    #[must_use]
+    pub fn max_list_size(mut self, bytes: usize) -> Self {
+        self.0.max_list_size = bytes;
+        self
+    }
+
+    /// Passes on structured output that breaks its tool's schema. By default that is an error.
+    #[must_use]
+    pub fn accept_unchecked_output(mut self) -> Self {
+        self.0.checks_output = false;
+        self
+    }
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder").field("info", &self.0.info).finish_non_exhaustive()
+    }
+}

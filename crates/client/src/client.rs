@@ -1,0 +1,258 @@
+//! The client, and a typed call for each method.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use compere_transport::{BoxFuture, Connect, lock};
+use compere_types::jsonrpc::{Notification, Params};
+use compere_types::methods::{self, CallTool, GetPrompt, Method, ReadResource};
+use compere_types::{
+    CallToolResult, CompleteParams, CompleteResult, CompletionArgument, DiscoverResult, Empty,
+    GetPromptResult, Implementation, LogLevel, ProtocolVersion, RawJson, ReadResourceResult,
+    Reference, ServerCapabilities, SetLogLevelParams,
+};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use crate::builder::Settings;
+use crate::link::Link;
+use crate::pending::decode;
+use crate::{ClientBuilder, Error, PendingCall, Resumable, Target, handshake};
+
+/// A connected MCP client. Clones share the connection, and can call at the same time.
+///
+/// After a lost session or a dead child it connects again by itself. Dropping the last clone closes
+/// it.
+#[derive(Clone)]
+pub struct Client(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) log_level: Mutex<Option<LogLevel>>,
+    pub(crate) in_flight: Semaphore,
+    connector: Box<dyn Connect>,
+    link: Mutex<Arc<Link>>,
+    reconnecting: tokio::sync::Mutex<()>,
+    is_closed: AtomicBool,
+}
+
+impl Client {
+    /// Connects to a server value, a URL or a command, with default settings.
+    pub fn connect<K>(target: impl Target<K>) -> BoxFuture<'static, Result<Self, Error>> {
+        Self::builder("compere", env!("CARGO_PKG_VERSION")).connect(target)
+    }
+
+    /// Starts to build a client with that name and version.
+    pub fn builder(name: impl Into<String>, version: impl Into<String>) -> ClientBuilder {
+        ClientBuilder::new(Implementation::new(name, version))
+    }
+
+    pub(crate) async fn open(
+        connector: Box<dyn Connect>,
+        settings: Arc<Settings>,
+    ) -> Result<Self, Error> {
+        let link =
+            handshake::connect(&*connector, &settings, settings.versions, settings.log_level)
+                .await?;
+        Ok(Self(Arc::new(Inner {
+            log_level: Mutex::new(settings.log_level),
+            in_flight: Semaphore::new(
+                settings.limits.max_calls_in_flight.min(Semaphore::MAX_PERMITS),
+            ),
+            connector,
+            link: Mutex::new(link),
+            reconnecting: tokio::sync::Mutex::new(()),
+            is_closed: AtomicBool::new(false),
+            settings,
+        })))
+    }
+
+    /// The revision in use.
+    pub fn protocol_version(&self) -> ProtocolVersion {
+        self.current().server.version
+    }
+
+    /// Who the server says that it is. A modern server need not say.
+    pub fn server_info(&self) -> Option<Implementation> {
+        self.current().server.info.clone()
+    }
+
+    /// What the server offers.
+    pub fn server_capabilities(&self) -> ServerCapabilities {
+        self.current().server.capabilities.clone()
+    }
+
+    /// The server's advice to a model.
+    pub fn instructions(&self) -> Option<String> {
+        self.current().server.instructions.clone()
+    }
+
+    /// Calls a tool. `arguments` is anything that serialises as an object, or `()`.
+    ///
+    /// A tool's own failure is an `Ok` whose `is_error` is set, so that a model can read it;
+    /// [`CallToolResult::into_result`] makes it an `Err`.
+    pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> PendingCall<CallToolResult> {
+        let arguments = RawJson::encode(&arguments).map_err(|error| error.to_string());
+        self.named::<CallTool>(name, arguments)
+    }
+
+    /// Reads a resource.
+    pub fn read_resource(&self, uri: &str) -> PendingCall<ReadResourceResult> {
+        self.named::<ReadResource>(uri, Ok(Value::Null.into()))
+    }
+
+    /// Fills in a prompt. `arguments` is anything that serialises as an object, or `()`. A value that
+    /// is not a string is sent as its JSON text.
+    pub fn get_prompt(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+    ) -> PendingCall<GetPromptResult> {
+        let as_strings = |members: Option<BTreeMap<String, Value>>| {
+            let members = members.into_iter().flatten().filter(|(_, value)| !value.is_null());
+            let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+            RawJson::from(members.map(|(key, value)| (key, text(value))).collect::<Value>())
+        };
+        let arguments = RawJson::encode(&arguments).and_then(|json| json.decode()).map(as_strings);
+        self.named::<GetPrompt>(name, arguments.map_err(|error| error.to_string()))
+    }
+
+    /// Asks for values of `argument` that start with `typed`. To send the other arguments too, use
+    /// [`request`](Self::request).
+    pub fn complete(
+        &self,
+        of: Reference,
+        argument: &str,
+        typed: &str,
+    ) -> PendingCall<CompleteResult> {
+        self.request::<methods::Complete>(CompleteParams::new(
+            of,
+            CompletionArgument::new(argument, typed),
+        ))
+    }
+
+    /// Asks a modern server again what it offers.
+    pub fn discover(&self) -> PendingCall<DiscoverResult> {
+        self.request::<methods::Discover>(Empty::new())
+    }
+
+    /// Checks that the server answers, in either era.
+    pub async fn ping(&self) -> Result<(), Error> {
+        match self.link().await?.server.version.is_modern() {
+            true => self.discover().await.map(drop),
+            false => self.request::<methods::Ping>(Empty::new()).await.map(drop),
+        }
+    }
+
+    /// Sets the least severe log message that the server should send, in either era.
+    pub async fn set_log_level(&self, level: LogLevel) -> Result<(), Error> {
+        *lock(&self.0.log_level) = Some(level);
+        if self.link().await?.server.keeps_log_level() {
+            self.request::<methods::SetLogLevel>(SetLogLevelParams::new(level)).await?;
+        }
+        Ok(())
+    }
+
+    /// Tells a legacy server that the roots have changed. A modern one asks each time.
+    pub async fn roots_changed(&self) -> Result<(), Error> {
+        let link = self.link().await?;
+        if link.server.version.is_modern() {
+            return Ok(());
+        }
+        link.exchange.send(Notification::of::<methods::RootsChanged>(&Empty::new()).into()).await
+    }
+
+    /// Calls any declared method.
+    pub fn request<M: Method>(&self, params: M::Params) -> PendingCall<M::Result> {
+        let params = Params::encode(&params).map_err(|error| bad_params(M::NAME, error));
+        PendingCall::new(self, M::NAME.into(), params, decode)
+    }
+
+    /// Calls any method, and gives the result as it came.
+    pub fn request_raw(&self, method: impl Into<String>, params: Params) -> PendingCall<RawJson> {
+        PendingCall::new(self, method.into().into(), Ok(params), |members| Ok(members.to_json()))
+    }
+
+    /// Closes the connection for every clone, and waits until a child has ended.
+    pub async fn close(&self) {
+        self.0.is_closed.store(true, Ordering::Relaxed);
+        let _no_reconnection = self.0.reconnecting.lock().await;
+        self.current().close().await;
+    }
+
+    fn named<M: Method<Result: Resumable>>(
+        &self,
+        name: &str,
+        arguments: Result<RawJson, String>,
+    ) -> PendingCall<M::Result> {
+        let mut params = Params::default();
+        params.fields.insert(M::NAME_PARAM.unwrap_or("name"), name);
+        let params = arguments.and_then(|arguments| {
+            if arguments.is_object() {
+                params.fields.insert("arguments", arguments);
+            } else if !arguments.is_null() {
+                return Err("the arguments must be an object".into());
+            }
+            Ok(params)
+        });
+        PendingCall::new(
+            self,
+            M::NAME.into(),
+            params.map_err(|error| bad_params(M::NAME, error)),
+            M::Result::read,
+        )
+    }
+
+    fn current(&self) -> Arc<Link> {
+        lock(&self.0.link).clone()
+    }
+
+    /// A connection that is open. Of all the calls that find it closed, one reconnects.
+    pub(crate) async fn link(&self) -> Result<Arc<Link>, Error> {
+        let usable = || match self.current() {
+            _ if self.0.is_closed.load(Ordering::Relaxed) => {
+                Err(Error::Closed("the client was closed".into()))
+            }
+            link => Ok(Some(link).filter(|link| !link.exchange.is_closed())),
+        };
+        if let Some(link) = usable()? {
+            return Ok(link);
+        }
+        let _alone = self.0.reconnecting.lock().await;
+        if let Some(link) = usable()? {
+            return Ok(link);
+        }
+        let (old, level) = (self.current(), *lock(&self.0.log_level));
+        // The server keeps its revision, so the new connection need not probe again.
+        let connect = handshake::connect(
+            &*self.0.connector,
+            &self.0.settings,
+            old.server.version.into(),
+            level,
+        );
+        let link = match Box::pin(connect).await {
+            Err(Error::NoCommonVersion(_)) => {
+                let versions = self.0.settings.versions;
+                Box::pin(handshake::connect(&*self.0.connector, &self.0.settings, versions, level))
+                    .await?
+            }
+            link => link?,
+        };
+        old.listeners.end("the connection was lost");
+        *lock(&self.0.link) = link.clone();
+        Ok(link)
+    }
+}
+
+fn bad_params(method: &str, reason: impl fmt::Display) -> Error {
+    Error::Setup(format!("Cannot send '{method}': {reason}"))
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("server", &self.current().server).finish_non_exhaustive()
+    }
+}

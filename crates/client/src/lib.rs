@@ -1,0 +1,48 @@
+//! An MCP client for every revision of the protocol.
+//!
+//! ```no_run
+//! use compere_client::Client;
+//! use serde_json::json;
+//!
+//! # #[cfg(feature = "http")]
+//! # async fn run() -> Result<(), compere_client::Error> {
+//! let client = Client::connect("http://127.0.0.1:8000/mcp").await?;
+//! for tool in client.list_tools().await? {
+//!     println!("{}", tool.name);
+//! }
+//! let result = client.call_tool("forecast", json!({ "city": "London" })).await?;
+//! println!("{}", result.text());
+//! # Ok(())
+//! # }
+//! ```
+
+mod answer;
+mod builder;
+mod client;
+mod clock;
+mod handshake;
+mod link;
+mod listen;
+mod pages;
+mod pending;
+mod round;
+mod send;
+mod target;
+mod tools;
+
+pub use builder::ClientBuilder;
+pub use client::Client;
+#[cfg(feature = "http")]
+pub use compere_http_client::HttpTransport;
+#[cfg(feature = "child")]
+pub use compere_stdio::ChildCommand;
+pub use compere_transport::Error;
+pub use compere_types as types;
+pub use listen::Listener;
+pub use pending::PendingCall;
+pub use round::{Paused, Resumable, Round};
+pub use target::Target;
+
+fn undecodable(error: &serde_json::Error) -> Error {
+    Error::BadAnswer(compere_types::describe_json_error(error))
+}

@@ -1,0 +1,189 @@
+//! One connection whose handshake is done, and whatever the server sends on it unasked.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use compere_transport::{Exchange, lock};
+use compere_types::jsonrpc::{Message, Notification, Request};
+use compere_types::methods::{Cancelled, Logged};
+use compere_types::{
+    Change, ErrorObject, Implementation, ProtocolVersion, RawJson, RawObject, RequestId,
+    ServerCapabilities, meta,
+};
+use futures_util::StreamExt;
+use tokio::sync::SetOnce;
+use tokio::task::{AbortHandle, JoinSet};
+
+use crate::builder::Settings;
+use crate::clock::Pauses;
+use crate::listen::Listeners;
+use crate::tools::KnownTools;
+
+/// How long connecting waits for a legacy server's own stream, on which it may ask questions.
+const BRIEF_WAIT: Duration = Duration::from_millis(250);
+/// Questions of a legacy server that may be open at once.
+const MOST_QUESTIONS: usize = 1024;
+
+/// What the handshake found.
+#[derive(Debug)]
+pub(crate) struct Server {
+    pub(crate) version: ProtocolVersion,
+    pub(crate) info: Option<Implementation>,
+    pub(crate) capabilities: ServerCapabilities,
+    pub(crate) instructions: Option<String>,
+}
+
+impl Server {
+    /// A modern server is told the level with each request instead.
+    pub(crate) fn keeps_log_level(&self) -> bool {
+        !self.version.is_modern() && self.capabilities.logging()
+    }
+}
+
+pub(crate) struct Link {
+    pub(crate) exchange: Arc<dyn Exchange>,
+    pub(crate) server: Server,
+    /// What every request has in `_meta`.
+    pub(crate) meta: RawObject,
+    pub(crate) tools: KnownTools,
+    pub(crate) listeners: Listeners,
+    pub(crate) pauses: Arc<Pauses>,
+    /// Set once a legacy server's own stream is open, or has failed to open.
+    pub(crate) is_listening: SetOnce<()>,
+    pub(crate) closed: SetOnce<()>,
+    settings: Arc<Settings>,
+    ids: AtomicU64,
+    tasks: Mutex<Tasks>,
+}
+
+/// Dropping the link stops these.
+#[derive(Default)]
+struct Tasks {
+    all: JoinSet<Option<RequestId>>,
+    questions: HashMap<RequestId, AbortHandle>,
+}
+
+pub(crate) fn modern_meta(settings: &Settings, version: ProtocolVersion) -> RawObject {
+    let mut capabilities = settings.capabilities.clone();
+    if let Some(roots) = capabilities.0.get_mut("roots").and_then(|roots| roots.as_object_mut()) {
+        roots.remove("listChanged");
+    }
+    let mut members = RawObject::default();
+    members.insert(meta::PROTOCOL_VERSION, version.as_str());
+    members.insert(meta::CLIENT_INFO, serde_json::json!(settings.info));
+    members.insert(meta::CLIENT_CAPABILITIES, serde_json::json!(capabilities));
+    members
+}
+
+impl Link {
+    pub(crate) async fn open(
+        exchange: Arc<dyn Exchange>,
+        settings: Arc<Settings>,
+        server: Server,
+    ) -> Arc<Self> {
+        let is_modern = server.version.is_modern();
+        let link = Arc::new(Self {
+            meta: if is_modern {
+                modern_meta(&settings, server.version)
+            } else {
+                RawObject::default()
+            },
+            exchange: exchange.clone(),
+            server,
+            tools: KnownTools::default(),
+            listeners: Listeners::default(),
+            pauses: Arc::default(),
+            is_listening: SetOnce::new(),
+            closed: SetOnce::new(),
+            settings,
+            ids: AtomicU64::new(1),
+            tasks: Mutex::default(),
+        });
+        lock(&link.tasks).all.spawn(read_unsolicited(exchange, Arc::downgrade(&link)));
+        if !is_modern {
+            let _ = tokio::time::timeout(BRIEF_WAIT, link.is_listening.wait()).await;
+        }
+        link
+    }
+
+    pub(crate) fn next_id(&self) -> RequestId {
+        self.ids.fetch_add(1, Ordering::Relaxed).into()
+    }
+
+    pub(crate) async fn close(&self) {
+        let _ = self.closed.set(());
+        lock(&self.tasks).all.abort_all();
+        self.listeners.end("the client was closed");
+        self.exchange.close().await;
+    }
+
+    /// Takes a message that is not a response, from a call's stream or from none.
+    pub(crate) fn receive(&self, message: Message) {
+        match message {
+            Message::Notification(notification) => self.notice(&notification),
+            Message::Request(request) if !self.server.version.is_modern() => self.answer(request),
+            _ => tracing::debug!("Skipped a message that the server should not have sent"),
+        }
+    }
+
+    fn notice(&self, notification: &Notification) {
+        if let Some(change) = Change::from_notification(notification) {
+            if change == Change::Tools {
+                self.tools.forget();
+            }
+            self.listeners.announce(&change);
+        } else if let Some(cancelled) = notification.read::<Cancelled>() {
+            lock(&self.tasks).questions.remove(&cancelled.request_id).inspect(AbortHandle::abort);
+        } else if let Some((callback, message)) =
+            self.settings.on_log.as_ref().zip(notification.read::<Logged>())
+        {
+            callback(message);
+        }
+        if let Some(callback) = &self.settings.on_notification {
+            callback(notification);
+        }
+    }
+
+    /// Answers on a task, so that the call which waits for it can go on reading.
+    fn answer(&self, request: Request) {
+        let Tasks { all, questions } = &mut *lock(&self.tasks);
+        while let Some(ended) = all.try_join_next() {
+            ended.ok().flatten().inspect(|id| drop(questions.remove(id)));
+        }
+        if all.len() > 2 * MOST_QUESTIONS {
+            return tracing::warn!("Dropped a request from a server that floods this client");
+        }
+        let is_too_many = questions.len() >= MOST_QUESTIONS;
+        let (exchange, settings, pauses) =
+            (self.exchange.clone(), self.settings.clone(), self.pauses.clone());
+        let id = request.id.clone();
+        let task = all.spawn(async move {
+            let outcome: Result<RawJson, _> = if is_too_many {
+                Err(ErrorObject::internal(format!(
+                    "Too many questions at once: the limit is {MOST_QUESTIONS}"
+                )))
+            } else {
+                let _paused = pauses.pause();
+                crate::answer::legacy_request(&settings, &request).await
+            };
+            if let Err(error) = exchange.send(request.answer(outcome).into()).await {
+                tracing::warn!(%error, "An answer did not reach the server");
+            }
+            Some(request.id)
+        });
+        questions.insert(id, task);
+    }
+}
+
+async fn read_unsolicited(exchange: Arc<dyn Exchange>, link: Weak<Link>) -> Option<RequestId> {
+    let mut incoming = exchange.incoming().await;
+    drop(exchange);
+    let _ = link.upgrade()?.is_listening.set(());
+    while let Some(message) = incoming.next().await {
+        link.upgrade()?.receive(message);
+    }
+    link.upgrade()?.listeners.end("the server has no stream of changes open");
+    None
+}

@@ -1,0 +1,133 @@
+//! Lists, a page at a time or all at once. One item that cannot be read does not sink the rest.
+
+use std::collections::HashSet;
+
+use compere_types::jsonrpc::Params;
+use compere_types::methods::{
+    ListPrompts, ListResourceTemplates, ListResources, ListTools, Method,
+};
+use compere_types::{
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PromptInfo, RawJson, ResourceInfo, ResourceTemplateInfo, ToolInfo,
+};
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use crate::clock::Timeouts;
+use crate::link::Link;
+use crate::pending::decode;
+use crate::{Client, Error, PendingCall, undecodable};
+
+/// What a page counts for at least, so that endless empty pages reach the limit too.
+const PAGE_OVERHEAD: usize = 4096;
+
+pub(crate) trait Page: DeserializeOwned + Send {
+    type Item: DeserializeOwned + PartialEq + Send;
+    const METHOD: &str;
+    const KEY: &str;
+
+    fn parts(&mut self) -> (&mut Vec<Self::Item>, &mut Option<String>);
+    fn keeps(link: &Link, item: &Self::Item) -> bool;
+}
+
+macro_rules! lists {
+    ($($what:literal, $all:ident, $one:ident: $method:ident => $page:ident.$field:ident as $key:literal, $item:ty, $keeps:expr;)*) => {$(
+        impl Page for $page {
+            type Item = $item;
+            const METHOD: &str = $method::NAME;
+            const KEY: &str = $key;
+
+            fn parts(&mut self) -> (&mut Vec<$item>, &mut Option<String>) {
+                (&mut self.$field, &mut self.next_cursor)
+            }
+
+            fn keeps(link: &Link, item: &$item) -> bool {
+                $keeps(link, item)
+            }
+        }
+
+        impl Client {
+            #[doc = concat!("All the server's ", $what, ", from every page.")]
+            pub async fn $all(&self) -> Result<Vec<$item>, Error> {
+                self.list_all::<$page>(self.0.settings.timeouts).await
+            }
+
+            #[doc = concat!("One page of ", $what, ": the first, or the one at `cursor`.")]
+            pub async fn $one(&self, cursor: Option<&str>) -> Result<$page, Error> {
+                Ok(self.page(cursor, self.0.settings.timeouts).await?.0)
+            }
+        }
+    )*};
+}
+
+lists! {
+    "tools", list_tools, list_tools_page: ListTools => ListToolsResult.tools as "tools", ToolInfo, Link::learn;
+    "prompts", list_prompts, list_prompts_page: ListPrompts => ListPromptsResult.prompts as "prompts", PromptInfo, |_, _| true;
+    "resources", list_resources, list_resources_page: ListResources => ListResourcesResult.resources as "resources", ResourceInfo, |_, _| true;
+    "resource templates", list_resource_templates, list_resource_templates_page:
+        ListResourceTemplates => ListResourceTemplatesResult.resource_templates as "resourceTemplates", ResourceTemplateInfo, |_, _| true;
+}
+
+impl Client {
+    pub(crate) async fn list_all<P: Page>(
+        &self,
+        timeouts: Timeouts,
+    ) -> Result<Vec<P::Item>, Error> {
+        let (mut all, mut seen, mut size) = (Vec::new(), HashSet::new(), 0);
+        let mut cursor: Option<String> = None;
+        loop {
+            let (mut page, bytes) = self.page::<P>(cursor.as_deref(), timeouts).await?;
+            let (items, next) = page.parts();
+            cursor = next.take();
+            let is_repeat = cursor.as_ref().is_some_and(|cursor| !seen.insert(cursor.clone()));
+            // A server that ignores the cursor has just sent an earlier page again.
+            if !(is_repeat && items.first().is_some_and(|first| all.contains(first))) {
+                all.append(items);
+            }
+            if is_repeat || cursor.is_none() {
+                return Ok(all);
+            }
+            size += bytes.max(PAGE_OVERHEAD);
+            if size > self.0.settings.max_list_size {
+                return Err(Error::BadAnswer(format!(
+                    "{} goes on past {} bytes. Read it a page at a time, or raise `max_list_size`.",
+                    P::METHOD,
+                    self.0.settings.max_list_size
+                )));
+            }
+        }
+    }
+
+    /// One page, and its size.
+    async fn page<P: Page>(
+        &self,
+        cursor: Option<&str>,
+        timeouts: Timeouts,
+    ) -> Result<(P, usize), Error> {
+        let mut params = Params::default();
+        if let Some(cursor) = cursor {
+            params.fields.insert("cursor", cursor);
+        }
+        let call = PendingCall::new(self, P::METHOD.into(), Ok(params), Ok);
+        let mut members = call.timeout(timeouts.idle).total_timeout(timeouts.total).await?;
+        let size = members.iter().map(|(_, value)| value.as_str().len()).sum();
+        let listed = members.remove(P::KEY);
+        let listed =
+            listed.ok_or_else(|| Error::BadAnswer(format!("a list has no `{}`", P::KEY)))?;
+        members.insert(P::KEY, RawJson::trusted("[]".into()));
+        let mut page: P = decode(members)?;
+
+        let link = self.link().await?;
+        let items: Option<Vec<&RawValue>> = listed.decode().map_err(|error| undecodable(&error))?;
+        for item in items.unwrap_or_default() {
+            match serde_json::from_str(item.get()) {
+                Ok(item) if P::keeps(&link, &item) => page.parts().0.push(item),
+                Ok(_) => {}
+                Err(error) => {
+                    tracing::warn!(%error, "Left an item of {} out: it cannot be read", P::METHOD)
+                }
+            }
+        }
+        Ok((page, size))
+    }
+}

@@ -1,0 +1,130 @@
+//! One request on the wire: its metadata, its time limits, and when it may be sent again.
+
+use std::time::Duration;
+
+use compere_transport::{Hints, Replies, lock};
+use compere_types::jsonrpc::{Message, Params, Request};
+use compere_types::methods::{self, CallTool, Method, Progressed};
+use compere_types::{ProgressUpdate, RawJson, meta};
+use futures_util::StreamExt;
+
+use crate::clock::{Clock, Timeouts};
+use crate::link::Link;
+use crate::{Client, Error};
+
+/// What a caller sets for one call, and what the call's requests have in common.
+pub(crate) struct Options {
+    pub(crate) timeouts: Timeouts,
+    pub(crate) spent: Duration,
+    pub(crate) on_progress: Option<Box<dyn FnMut(ProgressUpdate) + Send>>,
+}
+
+/// How one request is to be sent.
+#[derive(Default)]
+pub(crate) struct Sending {
+    pub(crate) headers: Vec<(String, String)>,
+    /// Whether the tool says that running it twice does no harm.
+    pub(crate) is_repeatable: bool,
+}
+
+pub(crate) fn unanswered() -> Error {
+    Error::Closed("the call ended without an answer".into())
+}
+
+impl Client {
+    pub(crate) fn options(&self) -> Options {
+        Options { timeouts: self.0.settings.timeouts, spent: Duration::ZERO, on_progress: None }
+    }
+
+    /// Sends a request, and once more if that is sure to be safe.
+    pub(crate) async fn send(
+        &self,
+        method: &str,
+        params: &Params,
+        sending: &Sending,
+        options: &mut Options,
+    ) -> Result<RawJson, Error> {
+        let is_core = methods::core_versions(method).is_some();
+        let is_harmless = sending.is_repeatable || is_core && method != CallTool::NAME;
+        let mut is_last_try = false;
+        loop {
+            let link = self.link().await?;
+            match self.send_once(&link, method, params.clone(), sending, options).await {
+                Err(Error::SessionLost) if !is_last_try => {}
+                // A modern stream cannot be resumed, only asked for again.
+                Err(Error::Closed(_))
+                    if !is_last_try && is_harmless && link.server.version.is_modern() => {}
+                outcome => return outcome,
+            }
+            is_last_try = true;
+        }
+    }
+
+    pub(crate) async fn send_once(
+        &self,
+        link: &Link,
+        method: &str,
+        params: Params,
+        sending: &Sending,
+        options: &mut Options,
+    ) -> Result<RawJson, Error> {
+        let mut clock = Clock::start(options.timeouts, options.spent, &link.pauses);
+        let _turn = tokio::select! {
+            biased;
+            turn = self.0.in_flight.acquire() => turn,
+            timeout = clock.expired() => return Err(timeout),
+        };
+        let mut replies = self.start(link, method, params, sending);
+        loop {
+            let message = tokio::select! {
+                biased;
+                message = replies.next() => message.unwrap_or_else(|| Err(unanswered()))?,
+                timeout = clock.expired() => return Err(timeout),
+                _ = link.closed.wait() => return Err(Error::Closed("the client was closed".into())),
+            };
+            match &message {
+                Message::Response(response) => {
+                    options.spent = clock.spent();
+                    return response.outcome.clone().map_err(Error::Protocol);
+                }
+                Message::Notification(notification) => {
+                    if let Some(update) = notification.read::<Progressed>() {
+                        clock.note_progress();
+                        options
+                            .on_progress
+                            .iter_mut()
+                            .for_each(|callback| callback(update.clone()));
+                    }
+                }
+                Message::Request(_) => {}
+            }
+            link.receive(message);
+            // A server that never stops talking must not keep the clock from being looked at.
+            clock.check()?;
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Puts a request on the wire.
+    pub(crate) fn start(
+        &self,
+        link: &Link,
+        method: &str,
+        mut params: Params,
+        sending: &Sending,
+    ) -> Replies {
+        let id = link.next_id();
+        params.meta.merge(&link.meta);
+        // Always, since progress is what keeps a long call from timing out.
+        params.meta.insert(meta::PROGRESS_TOKEN, &id);
+        if link.server.version.is_modern()
+            && params.meta.get(meta::LOG_LEVEL).is_none()
+            && let Some(level) = *lock(&self.0.log_level)
+        {
+            params.meta.insert(meta::LOG_LEVEL, serde_json::json!(level));
+        }
+        let mut hints = Hints::default();
+        (hints.version, hints.headers) = (Some(link.server.version), sending.headers.clone());
+        link.exchange.call(Request::new(id, method, params), hints)
+    }
+}

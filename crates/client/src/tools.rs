@@ -1,0 +1,154 @@
+//! What a call needs from its tool's definition: the headers to send, and the schema to check.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use compere_schema::{Formats, SchemaError, Validator};
+use compere_transport::lock;
+use compere_types::headers::MirroredParam;
+use compere_types::jsonrpc::Params;
+use compere_types::methods::{CallTool, Method};
+use compere_types::{ErrorCode, JsonObject, RawJson, RawObject, ToolInfo};
+
+use crate::link::Link;
+use crate::pending::{Answer, classify};
+use crate::send::{Options, Sending};
+use crate::{Client, Error};
+
+/// The tools that this connection has listed.
+#[derive(Default)]
+pub(crate) struct KnownTools {
+    by_name: Mutex<HashMap<String, Arc<Known>>>,
+    listing: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Known {
+    is_listed: bool,
+    mirrored: Vec<MirroredParam>,
+    is_repeatable: bool,
+    output_schema: Option<JsonObject>,
+    /// Compiled at the first call, since most listed tools are never called.
+    validator: OnceLock<Result<Validator, SchemaError>>,
+}
+
+impl KnownTools {
+    pub(crate) fn forget(&self) {
+        lock(&self.by_name).clear();
+    }
+
+    fn get(&self, name: &str) -> Option<Arc<Known>> {
+        lock(&self.by_name).get(name).cloned()
+    }
+}
+
+impl Link {
+    /// Notes `tool`, and says whether it may be shown: over HTTP, one with a bad header may not.
+    pub(crate) fn learn(&self, tool: &ToolInfo) -> bool {
+        let mirrors = self.server.version.is_modern() && self.exchange.sends_headers();
+        let mirrored =
+            if mirrors { MirroredParam::all_in(&tool.input_schema) } else { Ok(Vec::new()) };
+        let warn = |reason: &String| tracing::warn!(tool = ?tool.name, ?reason, "Left a tool out of the list");
+        let Ok(mirrored) = mirrored.inspect_err(warn) else { return false };
+        let known = Known {
+            is_listed: true,
+            mirrored,
+            is_repeatable: tool.is_repeatable(),
+            output_schema: tool.output_schema.clone(),
+            validator: OnceLock::new(),
+        };
+        lock(&self.tools.by_name).insert(tool.name.clone(), Arc::new(known));
+        true
+    }
+}
+
+impl Client {
+    pub(crate) async fn send_tool_call(
+        &self,
+        params: &Params,
+        options: &mut Options,
+    ) -> Result<Answer, Error> {
+        let name = params.fields.get_str("name").unwrap_or_default();
+        let mut tool = self.known(&name, None, options).await?;
+        let mut sent = self.send(CallTool::NAME, params, &tool.sending(params), options).await;
+        if matches!(&sent, Err(Error::Protocol(error)) if error.code == ErrorCode::HEADER_MISMATCH)
+        {
+            // The tool has not run. Its definition may have changed since it was listed.
+            tool = self.known(&name, Some(&tool), options).await?;
+            sent = self.send(CallTool::NAME, params, &tool.sending(params), options).await;
+        }
+        let answer = classify(&sent?)?;
+        if let Answer::Complete(result) = &answer
+            && self.0.settings.checks_output
+            && tool.check(result).is_err()
+        {
+            let fresh = self.known(&name, Some(&tool), options).await?;
+            // A tool that has since left the list is still held to what it said.
+            let judge = if fresh.is_listed { &fresh } else { &tool };
+            judge
+                .check(result)
+                .map_err(|fault| Error::BadAnswer(format!("tool {name} {fault}")))?;
+        }
+        Ok(answer)
+    }
+
+    /// The definition of a tool, from a new list if there is none or only the `stale` one.
+    async fn known(
+        &self,
+        name: &str,
+        stale: Option<&Arc<Known>>,
+        options: &mut Options,
+    ) -> Result<Arc<Known>, Error> {
+        let link = self.link().await?;
+        let usable = |link: &Link| {
+            link.tools
+                .get(name)
+                .filter(|known| stale.is_none_or(|stale| !Arc::ptr_eq(known, stale)))
+        };
+        if let Some(known) = usable(&link) {
+            return Ok(known);
+        }
+        let _alone = link.tools.listing.lock().await;
+        if let Some(known) = usable(&link) {
+            return Ok(known);
+        }
+        link.tools.forget();
+        match Box::pin(self.list_all::<compere_types::ListToolsResult>(options.timeouts)).await {
+            // A server need not list a tool in order to run it.
+            Ok(_) | Err(Error::Protocol(_) | Error::BadAnswer(_)) => {}
+            Err(error) => return Err(error),
+        }
+        let link = self.link().await?;
+        Ok(lock(&link.tools.by_name).entry(name.to_owned()).or_default().clone())
+    }
+}
+
+impl Known {
+    fn sending(&self, params: &Params) -> Sending {
+        let arguments = params.fields.get("arguments");
+        let header =
+            |param: &MirroredParam| Some((param.header().to_owned(), param.expected(arguments?)?));
+        Sending {
+            headers: self.mirrored.iter().filter_map(header).collect(),
+            is_repeatable: self.is_repeatable,
+        }
+    }
+
+    fn check(&self, result: &RawObject) -> Result<(), String> {
+        let failed = result.get("isError").is_some_and(|flag| flag.as_str() == "true");
+        let Some(schema) = self.output_schema.as_ref().filter(|_| !failed) else { return Ok(()) };
+        let validator =
+            self.validator.get_or_init(|| Validator::new(schema.clone(), Formats::Ignore));
+        let validator =
+            validator.as_ref().map_err(|fault| format!("has a bad output schema: {fault}"))?;
+        let structured: Option<&RawJson> = result
+            .iter()
+            .filter(|(key, _)| *key == "structuredContent")
+            .map(|(_, value)| value)
+            .last();
+        let structured = structured.ok_or("has an output schema, but gave no structured output")?;
+        validator
+            .check(structured)
+            .map_err(|violation| format!("broke its output schema: {violation}"))
+    }
+}

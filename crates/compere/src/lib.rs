@@ -1,0 +1,54 @@
+//! An SDK for the Model Context Protocol. One handler serves every revision.
+//!
+//! ```
+//! use compere::{Client, Server, tool};
+//! use serde_json::json;
+//!
+//! /// Adds two numbers.
+//! #[tool(read_only)]
+//! async fn add(a: i32, b: i32) -> i64 {
+//!     i64::from(a) + i64::from(b)
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let server = Server::builder("sums", "1.0").tool(add).build()?;
+//! let client = Client::connect(server).await?;
+//! assert_eq!(client.call_tool("add", json!({ "a": 20, "b": 22 })).await?.text(), "42");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! This crate only gathers the others, each behind the feature of its name. Any of them can be
+//! depended on alone.
+
+#[cfg(feature = "client")]
+#[doc(inline)]
+pub use compere_client as client;
+#[cfg(feature = "client")]
+pub use compere_client::Client;
+#[cfg(feature = "http-server")]
+#[doc(inline)]
+pub use compere_http_server as http;
+#[cfg(feature = "stdio")]
+#[doc(inline)]
+pub use compere_stdio as stdio;
+#[doc(inline)]
+pub use compere_transport as transport;
+#[doc(inline)]
+pub use compere_types as types;
+
+#[cfg(feature = "server")]
+pub use self::server::{
+    Args, Ask, Call, Cancellation, FlowId, Form, HandlerError, Json, JsonSchema, Log, Progress,
+    Prompt, Resolved, Resource, Server, State, Tool, ToolError, prompt, resource, schemars, tool,
+};
+
+/// Everything for writing a server.
+#[cfg(feature = "server")]
+pub mod server {
+    pub use compere_macros::{
+        facade_prompt as prompt, facade_resource as resource, facade_tool as tool,
+    };
+    pub use compere_server::*;
+}

@@ -1,0 +1,214 @@
+//! One call over Streamable HTTP: a POST, then JSON or a stream that may have to be resumed.
+
+use std::sync::Arc;
+
+use compere_transport::{Error, Hints, Replies};
+use compere_types::headers::{self, encode_value};
+use compere_types::jsonrpc::{Message, Notification, Packet, Request, Response};
+use compere_types::methods::{self, Cancelled, Discover, Initialize, Method};
+use compere_types::{CancelledParams, RequestId};
+use futures_util::{StreamExt, stream};
+use reqwest::StatusCode;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::endpoint::{is_event_stream, refusal};
+use crate::events::{Events, is_passing};
+use crate::exchange::Shared;
+
+/// How often in a row a broken stream may fail to reopen.
+const MOST_FAILURES: u32 = 4;
+
+struct Call {
+    shared: Arc<Shared>,
+    id: RequestId,
+    is_modern: bool,
+    is_handshake: bool,
+    stage: Stage,
+    /// Whether the server may be at work on this.
+    is_in_flight: bool,
+}
+
+enum Stage {
+    Unsent(Box<(Request, Hints)>),
+    Streaming(Box<Events>),
+    /// The server speaks only HTTP+SSE.
+    Delegated(Replies),
+    Ended,
+}
+
+pub(crate) fn start(shared: Arc<Shared>, request: Request, hints: Hints) -> Replies {
+    let call = Call {
+        shared,
+        id: request.id.clone(),
+        is_modern: hints
+            .version
+            .map_or(request.declared_version().is_some(), |version| version.is_modern()),
+        is_handshake: request.method() == Initialize::NAME,
+        stage: Stage::Unsent(Box::new((request, hints))),
+        is_in_flight: false,
+    };
+    Box::pin(stream::unfold(call, |mut call| async { Some((call.next().await?, call)) }))
+}
+
+impl Call {
+    async fn next(&mut self) -> Option<Result<Message, Error>> {
+        let item = loop {
+            match std::mem::replace(&mut self.stage, Stage::Ended) {
+                Stage::Unsent(unsent) => match self.post(unsent.0, unsent.1).await {
+                    Ok(None) => {}
+                    Ok(Some(response)) => break Ok(response.into()),
+                    Err(error) => break Err(error),
+                },
+                Stage::Streaming(events) => break self.read(events).await,
+                Stage::Delegated(mut replies) => {
+                    let item = replies.next().await;
+                    self.stage = Stage::Delegated(replies);
+                    return item;
+                }
+                Stage::Ended => return None,
+            }
+        };
+        match &item {
+            Ok(Message::Response(response)) => {
+                self.is_in_flight = false;
+                if let (true, Ok(result)) = (self.is_handshake, &response.outcome) {
+                    self.shared.note_version(result);
+                }
+            }
+            Err(Error::SessionLost | Error::Unreachable(_) | Error::Status { .. }) => {
+                self.is_in_flight = false
+            }
+            _ => {}
+        }
+        Some(item)
+    }
+
+    /// Gives the response, or else sets the stage at which it will come.
+    async fn post(&mut self, request: Request, hints: Hints) -> Result<Option<Response>, Error> {
+        let headers = if self.is_modern {
+            modern_headers(&request, &hints)?
+        } else {
+            self.shared.legacy_headers()
+        };
+        let (has_session, is_probe) =
+            (headers.contains_key(headers::SESSION_ID), request.method() == Discover::NAME);
+        let handshake = self.is_handshake.then(|| request.clone());
+        let endpoint = &self.shared.endpoint;
+        self.is_in_flight = true;
+        let mut answer = endpoint.post(headers, Message::from(request).encode()).await?;
+        let status = answer.status();
+        if status == StatusCode::NOT_FOUND && has_session {
+            return Err(self.shared.lose_session());
+        }
+        if status.is_success() && self.is_handshake {
+            self.shared.note_session(answer.headers());
+        }
+        if status.is_success() && is_event_stream(&answer) {
+            self.stage = Stage::Streaming(Box::new(Events::new(answer, endpoint.limits, true)));
+            return Ok(None);
+        }
+
+        let body = endpoint.read(&mut answer).await?;
+        let parsed = Packet::parse(body.clone(), &endpoint.limits).into_messages().last();
+        let is_modern_error = matches!(&parsed, Some(Ok(Message::Response(Response { outcome: Err(error), .. }))) if error.code.is_modern());
+        if let (Some(request), 400 | 404 | 405, false) =
+            (handshake, status.as_u16(), is_modern_error)
+            && let Some(old) = self.shared.try_old_sse().await
+        {
+            self.stage = Stage::Delegated(old.call(request, hints));
+            return Ok(None);
+        }
+        match parsed {
+            _ if is_probe && Error::status_hides_era(status.as_u16()) => {
+                Err(refusal(&answer, &body))
+            }
+            // The exchange says whose answer this is. A refusal often has no id at all.
+            Some(Ok(Message::Response(response)))
+                if status.is_success() || response.outcome.is_err() =>
+            {
+                Ok(Some(Response { id: Some(self.id.clone()), ..response }))
+            }
+            Some(Err(malformed)) if status.is_success() && malformed.is_response => {
+                Err(Error::BadAnswer(malformed.error.message))
+            }
+            _ => Err(refusal(&answer, &body)),
+        }
+    }
+
+    async fn read(&mut self, mut events: Box<Events>) -> Result<Message, Error> {
+        loop {
+            let cause = match events.message().await {
+                Ok(Some(Ok(Message::Response(response)))) => {
+                    if response.id.as_ref().is_none_or(|id| *id == self.id) {
+                        events.release();
+                        return Ok(response.into());
+                    }
+                    continue;
+                }
+                Ok(Some(Ok(message))) => {
+                    self.stage = Stage::Streaming(events);
+                    return Ok(message);
+                }
+                Ok(Some(Err(malformed))) if malformed.is_response => {
+                    return Err(Error::BadAnswer(malformed.error.message));
+                }
+                Ok(Some(Err(malformed))) => {
+                    tracing::warn!(error = ?malformed.error.message, "Skipped an event from the server");
+                    continue;
+                }
+                Ok(None) => Error::Closed("the server ended the stream without an answer".into()),
+                Err(error) => error,
+            };
+            if self.is_modern || !events.can_resume() || !is_passing(&cause) {
+                return Err(cause);
+            }
+            let mut failures = 0;
+            while let Err(error) =
+                events.resume(&self.shared.endpoint, self.shared.legacy_headers()).await
+            {
+                failures += 1;
+                if failures >= MOST_FAILURES || !is_passing(&error) {
+                    // Never `SessionLost`: the call may have run, so it must not be sent again.
+                    return Err(Error::Closed(format!(
+                        "the stream broke, and could not be resumed: {error}"
+                    )));
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Call {
+    /// Closing the connection cancels a modern call. A legacy one goes on until it is told.
+    fn drop(&mut self) {
+        if self.is_in_flight && !self.is_modern && !self.is_handshake {
+            let cancel = Notification::of::<Cancelled>(&CancelledParams::new(self.id.clone()));
+            let shared = self.shared.clone();
+            crate::exchange::in_background(async move { shared.notify(cancel.into()).await });
+        }
+    }
+}
+
+fn modern_headers(request: &Request, hints: &Hints) -> Result<HeaderMap, Error> {
+    let mut map = HeaderMap::with_capacity(8);
+    let mut put = |name: HeaderName, text: &str| {
+        map.insert(name, HeaderValue::from_str(&encode_value(text)).expect("it is visible ASCII"));
+    };
+    put(
+        HeaderName::from_static(headers::PROTOCOL_VERSION),
+        &request.declared_version().unwrap_or_default(),
+    );
+    put(HeaderName::from_static(headers::METHOD), request.method());
+    if let Some(name) =
+        methods::name_param(request.method()).and_then(|key| request.params.fields.get_str(key))
+    {
+        put(HeaderName::from_static(headers::NAME), &name);
+    }
+    for (name, value) in &hints.headers {
+        put(
+            name.try_into().map_err(|_| Error::Setup(format!("{name:?} is not a header name")))?,
+            value,
+        );
+    }
+    Ok(map)
+}

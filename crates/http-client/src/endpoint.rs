@@ -1,0 +1,107 @@
+//! Sends one HTTP request, and reads its answer within the limits.
+
+use bytes::{Bytes, BytesMut};
+use compere_transport::Error;
+use compere_types::jsonrpc::Limits;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
+use reqwest::{Method, Response, Url};
+
+pub(crate) const EVENT_STREAM: &str = "text/event-stream";
+
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    pub(crate) client: reqwest::Client,
+    pub(crate) url: Url,
+    /// The user's own headers.
+    pub(crate) headers: HeaderMap,
+    pub(crate) limits: Limits,
+}
+
+impl Endpoint {
+    pub(crate) async fn post(
+        &self,
+        mut headers: HeaderMap,
+        json: String,
+    ) -> Result<Response, Error> {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        self.send(Method::POST, headers, Some(json)).await
+    }
+
+    pub(crate) async fn get(&self, mut headers: HeaderMap) -> Result<Response, Error> {
+        headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
+        self.send(Method::GET, headers, None).await
+    }
+
+    /// Every request goes through here.
+    pub(crate) async fn send(
+        &self,
+        method: Method,
+        mut headers: HeaderMap,
+        body: Option<String>,
+    ) -> Result<Response, Error> {
+        for (name, value) in &self.headers {
+            headers.entry(name).or_insert_with(|| value.clone());
+        }
+        let mut request = self.client.request(method, self.url.clone()).build().map_err(broken)?;
+        // What the builder made of a user name and password in the URL.
+        headers.extend(std::mem::take(request.headers_mut()));
+        (*request.headers_mut(), *request.body_mut()) = (headers, body.map(Into::into));
+        self.client.execute(request).await.map_err(broken)
+    }
+
+    pub(crate) async fn read(&self, response: &mut Response) -> Result<Bytes, Error> {
+        let limit = self.limits.max_message_size;
+        let mut body = BytesMut::new();
+        let mut length = response.content_length().unwrap_or_default();
+        while length <= limit as u64 {
+            let Some(chunk) = response.chunk().await.map_err(broken)? else {
+                return Ok(body.freeze());
+            };
+            body.extend_from_slice(&chunk);
+            length = body.len() as u64;
+        }
+        Err(Error::BadAnswer(self.limits.too_large().message))
+    }
+
+    /// Passes a 2xx, and makes an error of anything else.
+    pub(crate) async fn expect_success(&self, mut response: Response) -> Result<Response, Error> {
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let body = self.read(&mut response).await.unwrap_or_default();
+        Err(refusal(&response, &body))
+    }
+}
+
+pub(crate) fn is_event_stream(response: &Response) -> bool {
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    kind.and_then(|kind| kind.split(';').next())
+        .is_some_and(|kind| kind.trim().eq_ignore_ascii_case(EVENT_STREAM))
+}
+
+pub(crate) fn refusal(response: &Response, body: &[u8]) -> Error {
+    let body = match response.headers().get(LOCATION) {
+        Some(location) if response.status().is_redirection() => location.as_bytes(),
+        _ => body,
+    };
+    let text =
+        String::from_utf8_lossy(&body[..body.len().min(1024)]).replace(char::is_control, " ");
+    Error::Status {
+        status: response.status().as_u16(),
+        body: compere_types::excerpt(text.trim()).into(),
+    }
+}
+
+pub(crate) fn broken(error: reqwest::Error) -> Error {
+    let is_connect = error.is_connect();
+    let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+    // The rest of the URL may hold a key.
+    let text = describe(&error.without_url());
+    if is_connect { Error::Unreachable(format!("{origin}: {text}")) } else { Error::Closed(text) }
+}
+
+pub(crate) fn describe(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
+}

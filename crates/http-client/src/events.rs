@@ -1,0 +1,112 @@
+//! An event stream over one connection or, by resumption, several in turn.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use compere_transport::Error;
+use compere_types::headers::LAST_EVENT_ID;
+use compere_types::jsonrpc::{Limits, Malformed, Message};
+use reqwest::Response;
+use reqwest::header::{HeaderMap, HeaderValue};
+
+use crate::endpoint::{Endpoint, broken, is_event_stream};
+use crate::sse::{Event, Parser};
+
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+/// A server's `retry: 0` must not make a busy loop.
+const SHORTEST_DELAY: Duration = Duration::from_millis(50);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+pub(crate) struct Events {
+    response: Response,
+    parser: Parser,
+    limits: Limits,
+    messages: VecDeque<Result<Message, Malformed>>,
+    /// Whether an event past the limit ends the stream at once, as it may when one call owns it.
+    is_impatient: bool,
+    /// Reconnections since the stream last gave anything new.
+    pub(crate) fruitless: u32,
+}
+
+impl Events {
+    pub(crate) fn new(response: Response, limits: Limits, is_impatient: bool) -> Self {
+        let parser = Parser::new(limits.max_message_size);
+        Self { response, parser, limits, messages: VecDeque::new(), is_impatient, fruitless: 0 }
+    }
+
+    /// The next event on this connection, or `None` at its clean end.
+    pub(crate) async fn event(&mut self) -> Result<Option<Event>, Error> {
+        loop {
+            if let Some(event) = self.parser.pop() {
+                self.fruitless = 0;
+                return Ok(Some(event));
+            }
+            if self.is_impatient && self.parser.is_overlong() {
+                return Err(Error::BadAnswer(self.limits.too_large().message));
+            }
+            match self.response.chunk().await.map_err(broken)? {
+                Some(chunk) => self.parser.feed(&chunk),
+                None => return Ok(None),
+            }
+        }
+    }
+
+    /// The next message on this connection, or `None` at its clean end.
+    pub(crate) async fn message(&mut self) -> Result<Option<Result<Message, Malformed>>, Error> {
+        while self.messages.is_empty() {
+            let Some(event) = self.event().await? else { return Ok(None) };
+            if event.is_message() {
+                self.messages.extend(event.data.parse(&self.limits).into_messages());
+            }
+        }
+        Ok(self.messages.pop_front())
+    }
+
+    pub(crate) fn can_resume(&self) -> bool {
+        self.parser.last_id.is_some()
+    }
+
+    /// Waits as the server said, or longer each time, and asks for the rest of the stream.
+    pub(crate) async fn resume(
+        &mut self,
+        endpoint: &Endpoint,
+        mut headers: HeaderMap,
+    ) -> Result<(), Error> {
+        let backoff = (FIRST_DELAY * 2_u32.pow(self.fruitless.min(8))).min(LONGEST_BACKOFF);
+        tokio::time::sleep(self.parser.retry.unwrap_or(backoff).max(SHORTEST_DELAY)).await;
+        self.fruitless += 1;
+        if let Some(id) =
+            self.parser.last_id.as_deref().and_then(|id| HeaderValue::from_bytes(id).ok())
+        {
+            headers.insert(LAST_EVENT_ID, id);
+        }
+        self.response = open(endpoint, headers).await?;
+        self.parser.reconnect();
+        Ok(())
+    }
+
+    /// Reads to the end in the background, so that the connection goes back to the pool.
+    pub(crate) fn release(mut self) {
+        tokio::spawn(tokio::time::timeout(Duration::from_secs(1), async move {
+            while let Ok(Some(_)) = self.response.chunk().await {}
+        }));
+    }
+}
+
+/// Opens an event stream with a GET.
+pub(crate) async fn open(endpoint: &Endpoint, headers: HeaderMap) -> Result<Response, Error> {
+    let response = endpoint.expect_success(endpoint.get(headers).await?).await?;
+    if is_event_stream(&response) {
+        Ok(response)
+    } else {
+        Err(Error::BadAnswer("a GET was answered with something other than an event stream".into()))
+    }
+}
+
+/// Whether trying the same request again might work.
+pub(crate) fn is_passing(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::Unreachable(_) | Error::Closed(_) | Error::Status { status: 408 | 429 | 500.., .. }
+    )
+}

@@ -1,0 +1,202 @@
+//! A connection over HTTP. For a legacy server it holds the session, and reads the GET stream.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use compere_transport::{BoxFuture, Error, Exchange, Hints, Incoming, Replies, drive, lock};
+use compere_types::jsonrpc::{Message, Request};
+use compere_types::{RawJson, headers};
+use futures_util::{FutureExt, StreamExt, stream};
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Method, StatusCode};
+
+use crate::endpoint::Endpoint;
+use crate::events::{self, Events, is_passing};
+use crate::old_sse::OldSse;
+
+/// How long a goodbye or a cancellation may take.
+const BRIEF: Duration = Duration::from_secs(2);
+/// How long the server may take over a notification.
+const NOTIFY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) struct HttpExchange(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) endpoint: Endpoint,
+    /// The session id and the revision, once the handshake has given them.
+    legacy_headers: Mutex<HeaderMap>,
+    old_sse: OnceLock<Arc<dyn Exchange>>,
+    is_closed: AtomicBool,
+}
+
+impl HttpExchange {
+    pub(crate) fn new(endpoint: Endpoint) -> Self {
+        let (legacy_headers, old_sse, is_closed) = Default::default();
+        Self(Arc::new(Shared { endpoint, legacy_headers, old_sse, is_closed }))
+    }
+}
+
+impl Shared {
+    pub(crate) fn legacy_headers(&self) -> HeaderMap {
+        lock(&self.legacy_headers).clone()
+    }
+
+    pub(crate) fn note_session(&self, answer: &HeaderMap) {
+        if let Some(mut id) = answer.get(headers::SESSION_ID).cloned() {
+            id.set_sensitive(true);
+            lock(&self.legacy_headers).insert(headers::SESSION_ID, id);
+        }
+    }
+
+    pub(crate) fn note_version(&self, initialized: &RawJson) {
+        let members = initialized.members().unwrap_or_default();
+        if let Some(Ok(version)) =
+            members.get_str("protocolVersion").map(|name| HeaderValue::from_str(&name))
+        {
+            lock(&self.legacy_headers).insert(headers::PROTOCOL_VERSION, version);
+        }
+    }
+
+    pub(crate) fn lose_session(&self) -> Error {
+        self.is_closed.store(true, Ordering::Relaxed);
+        Error::SessionLost
+    }
+
+    /// Switches to HTTP+SSE, if the server offers it at this URL.
+    pub(crate) async fn try_old_sse(&self) -> Option<&Arc<dyn Exchange>> {
+        let opened = OldSse::open(&self.endpoint).await;
+        let duplex =
+            opened.inspect_err(|error| tracing::debug!(%error, "No HTTP+SSE at this URL")).ok()?;
+        Some(self.old_sse.get_or_init(|| drive(duplex, self.endpoint.limits)))
+    }
+
+    /// Posts a notification or a response. Any 2xx will do.
+    pub(crate) async fn notify(&self, message: Message) -> Result<(), Error> {
+        let headers = self.legacy_headers();
+        let has_session = headers.contains_key(headers::SESSION_ID);
+        let post = async {
+            let answer = self.endpoint.post(headers, message.encode()).await?;
+            if answer.status() == StatusCode::NOT_FOUND && has_session {
+                return Err(self.lose_session());
+            }
+            self.endpoint.expect_success(answer).await.map(drop)
+        };
+        let silent = || Error::Closed("the server did not acknowledge a notification".into());
+        tokio::time::timeout(NOTIFY_TIMEOUT, post).await.unwrap_or_else(|_| Err(silent()))
+    }
+
+    /// The request that ends the session, the first time that this is called.
+    fn goodbye(self: &Arc<Self>) -> Option<impl Future<Output = Result<(), Error>> + use<>> {
+        let (shared, headers) = (self.clone(), self.legacy_headers());
+        let is_due = !self.is_closed.swap(true, Ordering::Relaxed)
+            && headers.contains_key(headers::SESSION_ID);
+        is_due.then_some(async move {
+            shared.endpoint.send(Method::DELETE, headers, None).await.map(drop)
+        })
+    }
+
+    /// The next message of the GET stream, which is reopened for as long as that makes sense.
+    async fn next_unsolicited(&self, events: &mut Events) -> Option<Message> {
+        loop {
+            match events.message().await {
+                Ok(Some(Ok(message))) => return Some(message),
+                Ok(Some(Err(malformed))) => {
+                    tracing::warn!(error = ?malformed.error.message, "Skipped an event from the server");
+                }
+                Ok(None) | Err(_) => loop {
+                    if self.is_closed.load(Ordering::Relaxed) {
+                        return None;
+                    }
+                    match events.resume(&self.endpoint, self.legacy_headers()).await {
+                        Ok(()) => break,
+                        Err(error) if is_passing(&error) => {}
+                        Err(error) => {
+                            if let Error::Status { status: 404, .. } = error {
+                                self.lose_session();
+                            }
+                            return None;
+                        }
+                    }
+                },
+            }
+        }
+    }
+}
+
+/// Sends from a drop, where nothing can be awaited and no one can be told of a failure.
+pub(crate) fn in_background(send: impl Future<Output = Result<(), Error>> + Send + 'static) {
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        runtime.spawn(async { tokio::time::timeout(BRIEF, send).await });
+    }
+}
+
+impl Exchange for HttpExchange {
+    fn call(&self, request: Request, hints: Hints) -> Replies {
+        match self.0.old_sse.get() {
+            Some(old) => old.call(request, hints),
+            None => crate::call::start(self.0.clone(), request, hints),
+        }
+    }
+
+    fn send(&self, message: Message) -> BoxFuture<'_, Result<(), Error>> {
+        match self.0.old_sse.get() {
+            Some(old) => old.send(message),
+            None => self.0.notify(message).boxed(),
+        }
+    }
+
+    fn incoming(&self) -> BoxFuture<'_, Incoming> {
+        if let Some(old) = self.0.old_sse.get() {
+            return old.incoming();
+        }
+        Box::pin(async {
+            let (shared, headers) = (self.0.clone(), self.0.legacy_headers());
+            if headers.is_empty() {
+                // Only a legacy server has such a stream.
+                return stream::empty().boxed();
+            }
+            match events::open(&shared.endpoint, headers).await {
+                Ok(response) => {
+                    let events = Events::new(response, shared.endpoint.limits, false);
+                    let messages = stream::unfold((shared, events), |(shared, mut events)| async {
+                        Some((shared.next_unsolicited(&mut events).await?, (shared, events)))
+                    });
+                    messages.boxed()
+                }
+                Err(error) => {
+                    tracing::debug!(%error, "The server offers no GET stream");
+                    stream::empty().boxed()
+                }
+            }
+        })
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            if let Some(old) = self.0.old_sse.get() {
+                old.close().await;
+            }
+            if let Some(goodbye) = self.0.goodbye() {
+                let _ = tokio::time::timeout(BRIEF, goodbye).await;
+            }
+        })
+    }
+
+    fn is_closed(&self) -> bool {
+        self.0.is_closed.load(Ordering::Relaxed)
+            || self.0.old_sse.get().is_some_and(|old| old.is_closed())
+    }
+
+    fn sends_headers(&self) -> bool {
+        true
+    }
+}
+
+impl Drop for HttpExchange {
+    fn drop(&mut self) {
+        if let Some(goodbye) = self.0.goodbye() {
+            in_background(goodbye);
+        }
+    }
+}

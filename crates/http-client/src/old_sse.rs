@@ -1,0 +1,84 @@
+//! The HTTP+SSE transport of 2024-11-05, which is a duplex: one stream in, and POSTs out.
+
+use std::time::Duration;
+
+use compere_transport::{Duplex, Error, Frame, Queue};
+use compere_types::ErrorObject;
+use compere_types::jsonrpc::{Outline, Response};
+use reqwest::header::HeaderMap;
+use tokio::sync::Mutex;
+
+use crate::endpoint::Endpoint;
+use crate::events::{self, Events};
+
+/// How long a stream may take to name its endpoint.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(crate) struct OldSse {
+    events: Mutex<Events>,
+    posts: Endpoint,
+    /// Answers made here, for requests that the server refused to take.
+    refusals: Queue<Frame>,
+}
+
+impl OldSse {
+    pub(crate) async fn open(endpoint: &Endpoint) -> Result<Self, Error> {
+        let bad = |reason: &str| Error::BadAnswer(format!("the event stream {reason}"));
+        let first = async {
+            let response = events::open(endpoint, HeaderMap::new()).await?;
+            let mut events = Events::new(response, endpoint.limits, false);
+            Ok::<_, Error>((events.event().await?, events))
+        };
+        let (first, events) =
+            tokio::time::timeout(PATIENCE, first).await.map_err(|_| bad("is silent"))??;
+        let Some(Frame::Whole(target)) =
+            first.filter(|event| event.kind == b"endpoint").map(|event| event.data)
+        else {
+            return Err(bad("does not start with an endpoint"));
+        };
+        // The user's headers must not follow an endpoint to another origin.
+        let url = endpoint.url.join(String::from_utf8_lossy(&target).trim()).ok();
+        let url = url.filter(|url| url.origin() == endpoint.url.origin());
+        let posts =
+            Endpoint { url: url.ok_or_else(|| bad("names another origin"))?, ..endpoint.clone() };
+        Ok(Self { events: Mutex::new(events), posts, refusals: Queue::default() })
+    }
+}
+
+impl Duplex for OldSse {
+    async fn send(&self, messages: &[String]) -> Result<(), Error> {
+        for message in messages {
+            let answer = self.posts.post(HeaderMap::new(), message.clone()).await?;
+            match self.posts.expect_success(answer).await {
+                Ok(_) => {}
+                // The server did not like this message, so only its own call fails.
+                Err(error @ Error::Status { status: 400 | 413 | 429 | 503, .. }) => {
+                    let refused = Outline::of(message.as_bytes())
+                        .refuse(ErrorObject::invalid_request(error.to_string()));
+                    if let Some(response) = refused.into_response() {
+                        self.refusals.push(Frame::Whole(Response::encode(&response).into()));
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    async fn receive(&self, _: usize) -> Result<Option<Frame>, Error> {
+        let mut events = self.events.lock().await;
+        loop {
+            tokio::select! {
+                refusal = self.refusals.pop() => return Ok(refusal),
+                event = events.event() => match event? {
+                    Some(event) if !event.is_message() => {}
+                    event => return Ok(event.map(|event| event.data)),
+                },
+            }
+        }
+    }
+
+    async fn close(&self) {
+        // Dropping this closes the stream, which ends the session.
+    }
+}

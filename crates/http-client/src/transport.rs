@@ -1,0 +1,138 @@
+//! Where a server is, and how to reach it.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use compere_transport::{BoxFuture, Connect, Error, Exchange};
+use compere_types::jsonrpc::Limits;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::redirect::Policy;
+use reqwest::{StatusCode, Url};
+use rustls_platform_verifier::BuilderVerifierExt;
+
+use crate::endpoint::{Endpoint, describe};
+use crate::exchange::HttpExchange;
+
+/// An MCP server at a URL. Connections to it are pooled.
+#[derive(Clone)]
+pub struct HttpTransport {
+    url: String,
+    headers: HeaderMap,
+    client: OnceLock<reqwest::Client>,
+    fault: Option<String>,
+}
+
+impl HttpTransport {
+    /// The server at `url`. A bad URL is reported on connecting.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), headers: HeaderMap::new(), client: OnceLock::new(), fault: None }
+    }
+
+    /// Sends a header with every request. It never goes to another origin, or into a log.
+    #[must_use]
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        match (HeaderName::try_from(name), HeaderValue::try_from(value.trim())) {
+            (Ok(name), Ok(mut value)) => {
+                value.set_sensitive(true);
+                self.headers.insert(name, value);
+            }
+            (Ok(name), Err(_)) => {
+                self.fault =
+                    Some(format!("The value of the header {name} has a control character in it"));
+            }
+            // The name may be a whole `Name: secret` line.
+            (Err(_), _) => {
+                self.fault = Some("A header's name may have only letters, digits and `-`".into());
+            }
+        }
+        self
+    }
+
+    /// Sends `Authorization: Bearer` with `token`.
+    #[must_use]
+    pub fn bearer(self, token: &str) -> Self {
+        self.header("authorization", &format!("Bearer {}", token.trim()))
+    }
+
+    /// Sends through `client`, for a proxy or certificates of your own. Its redirect policy then
+    /// applies, so turn redirects off if you also send headers.
+    #[must_use]
+    pub fn with_client(self, client: reqwest::Client) -> Self {
+        Self { client: OnceLock::from(client), ..self }
+    }
+
+    fn endpoint(&self, limits: Limits) -> Result<Endpoint, String> {
+        if let Some(fault) = &self.fault {
+            return Err(fault.clone());
+        }
+        let url =
+            Url::parse(self.url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or(
+            "A server's URL must be whole, such as http://127.0.0.1:8000/mcp. To run a program, \
+             pass a `Command`.",
+        )?;
+        let client = match self.client.get() {
+            Some(client) => client.clone(),
+            None => {
+                let client = default_client(&url)
+                    .map_err(|error| format!("Cannot set up HTTP: {}", describe(&*error)))?;
+                self.client.get_or_init(|| client).clone()
+            }
+        };
+        Ok(Endpoint { client, url, headers: self.headers.clone(), limits })
+    }
+}
+
+fn default_client(url: &Url) -> Result<reqwest::Client, Box<dyn std::error::Error>> {
+    // The provider is named here, since the process-wide default is missing or ambiguous as soon
+    // as two crates disagree about it.
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let tls = rustls::ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?;
+    let mut tls = match url.scheme() {
+        "https" => tls.with_platform_verifier()?.with_no_client_auth(),
+        _ => tls.with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth(),
+    };
+    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    let origin = url.origin();
+    let redirects = Policy::custom(move |attempt| {
+        let keeps_method = matches!(
+            attempt.status(),
+            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+        );
+        if keeps_method && attempt.url().origin() == origin && attempt.previous().len() <= 5 {
+            attempt.follow()
+        } else {
+            attempt.stop()
+        }
+    });
+    let builder = reqwest::Client::builder()
+        .tls_backend_preconfigured(tls)
+        .redirect(redirects)
+        .connect_timeout(Duration::from_secs(30))
+        // Shorter than servers wait, so that a call is not sent down a connection as it closes.
+        .pool_idle_timeout(Duration::from_secs(4));
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local =
+        host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+    Ok(if is_local { builder.no_proxy() } else { builder }.build()?)
+}
+
+impl Connect for HttpTransport {
+    fn connect(&self, limits: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
+        let exchange =
+            self.endpoint(limits).map(|endpoint| Arc::new(HttpExchange::new(endpoint)) as _);
+        Box::pin(std::future::ready(exchange.map_err(Error::Setup)))
+    }
+}
+
+impl fmt::Debug for HttpTransport {
+    // A URL's path, query and user name often hold keys.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let origin = Url::parse(&self.url).map(|url| url.origin().ascii_serialization());
+        f.debug_struct("HttpTransport")
+            .field("origin", &origin.unwrap_or_default())
+            .finish_non_exhaustive()
+    }
+}

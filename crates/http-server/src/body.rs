@@ -1,0 +1,96 @@
+//! The body of a response: one text, or a stream of events that is kept alive.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt};
+use http_body::{Frame, SizeHint};
+use tokio::time::{Sleep, sleep};
+
+/// An SSE comment, which clients ignore.
+pub(crate) const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+
+/// The body of an [`HttpService`](crate::HttpService)'s response.
+#[derive(Default)]
+pub struct Body(Kind);
+
+#[derive(Default)]
+enum Kind {
+    #[default]
+    Empty,
+    Whole(Bytes),
+    Events {
+        events: BoxStream<'static, Bytes>,
+        interval: Duration,
+        quiet: Pin<Box<Sleep>>,
+    },
+}
+
+impl Body {
+    pub(crate) fn events(
+        events: impl Stream<Item = Bytes> + Send + 'static,
+        interval: Duration,
+    ) -> Self {
+        Self(Kind::Events { events: events.boxed(), interval, quiet: Box::pin(sleep(interval)) })
+    }
+}
+
+impl From<String> for Body {
+    fn from(text: String) -> Self {
+        Self(Kind::Whole(text.into()))
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let data = match &mut self.0 {
+            Kind::Empty => None,
+            Kind::Whole(bytes) => {
+                let bytes = std::mem::take(bytes);
+                self.0 = Kind::Empty;
+                Some(bytes)
+            }
+            Kind::Events { events, interval, quiet } => {
+                let data = match events.poll_next_unpin(context) {
+                    Poll::Ready(event) => event,
+                    Poll::Pending => {
+                        ready!(quiet.as_mut().poll(context));
+                        Some(COMMENT)
+                    }
+                };
+                quiet.set(sleep(*interval));
+                data
+            }
+        };
+        Poll::Ready(data.map(|data| Ok(Frame::data(data))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(self.0, Kind::Empty)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Kind::Empty => SizeHint::with_exact(0),
+            Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Kind::Events { .. } => SizeHint::default(),
+        }
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").finish_non_exhaustive()
+    }
+}

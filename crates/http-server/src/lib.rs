@@ -1,0 +1,63 @@
+//! Streamable HTTP for an MCP server: every revision on one endpoint.
+//!
+//! ```no_run
+//! # async fn run(server: compere_server::Server) -> Result<(), compere_http_server::Error> {
+//! // Alone, at `/mcp`, until Ctrl-C or SIGTERM:
+//! compere_http_server::serve(server.clone(), "127.0.0.1:8000").await?;
+//!
+//! // Or inside any tower app:
+//! let app: axum::Router =
+//!     axum::Router::new().nest_service("/mcp", compere_http_server::service(server));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Only loopback names are allowed as `Host` until [`HttpBuilder::public_url`] says otherwise.
+
+mod background;
+mod body;
+mod builder;
+mod legacy;
+mod listener;
+mod modern;
+mod old_sse;
+mod replay;
+mod request;
+mod respond;
+mod service;
+
+pub use body::Body;
+pub use builder::HttpBuilder;
+pub use compere_security::{Guard, GuardError};
+use compere_server::Server;
+pub use listener::Listener;
+pub use service::HttpService;
+
+/// The service for `server`, with default settings. [`HttpService::builder`] has the others.
+pub fn service(server: Server) -> HttpService {
+    HttpService::builder(server).finish(Guard::default())
+}
+
+/// Serves `server` at `/mcp` on `address`, until Ctrl-C or SIGTERM. Calls then get time to finish.
+///
+/// # Errors
+/// If the address cannot be bound.
+pub async fn serve(server: Server, address: impl ToString) -> Result<(), Error> {
+    Listener::bind(address).await?.serve(service(server)).await;
+    Ok(())
+}
+
+/// An address that cannot be served on.
+#[derive(thiserror::Error)]
+#[error("Cannot listen on '{address}': {cause}. Give a free address, such as 127.0.0.1:8000.")]
+pub struct Error {
+    address: String,
+    cause: std::io::Error,
+}
+
+impl std::fmt::Debug for Error {
+    // A `main` that returns this prints it with `Debug`.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}

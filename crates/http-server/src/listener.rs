@@ -1,0 +1,181 @@
+//! A TCP listener for servers that have no HTTP app of their own.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::time::Duration;
+
+use compere_transport::BoxFuture;
+use futures_util::future::Either;
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tower_service::Service;
+
+use crate::respond::{Refusal, Response};
+use crate::{Error, HttpService};
+
+/// A bound port, on which a service answers HTTP/1.1 at `/mcp`. For TLS, put a proxy in front.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let server = compere_server::Server::builder("demo", "1").build()?;
+/// let listener = compere_http_server::Listener::bind("127.0.0.1:0").await?;
+/// println!("Serving at {}", listener.url());
+/// tokio::spawn(listener.serve(compere_http_server::service(server)));
+/// # Ok(())
+/// # }
+/// ```
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    header_timeout: Duration,
+    shutdown_timeout: Duration,
+    stop: Option<BoxFuture<'static, ()>>,
+}
+
+impl Listener {
+    /// Binds `address`. Port 0 picks a free one.
+    pub async fn bind(address: impl ToString) -> Result<Self, Error> {
+        let address = address.to_string();
+        let socket = TcpListener::bind(&address).await;
+        let (address, socket) = (socket.and_then(|socket| Ok((socket.local_addr()?, socket))))
+            .map_err(|cause| Error { address, cause })?;
+        let (header_timeout, shutdown_timeout) = (Duration::from_secs(30), Duration::from_secs(25));
+        Ok(Self { socket, address, header_timeout, shutdown_timeout, stop: None })
+    }
+
+    /// The address that was bound.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The endpoint's URL.
+    pub fn url(&self) -> String {
+        format!("http://{}/mcp", self.address)
+    }
+
+    /// Sets how long a connection may take over a request's headers, or sit idle. The default is 30
+    /// seconds.
+    #[must_use]
+    pub fn header_timeout(self, header_timeout: Duration) -> Self {
+        Self { header_timeout, ..self }
+    }
+
+    /// Sets how long calls get to finish at shutdown. The default, 25 seconds, is just under what
+    /// orchestrators allow.
+    #[must_use]
+    pub fn shutdown_timeout(self, shutdown_timeout: Duration) -> Self {
+        Self { shutdown_timeout, ..self }
+    }
+
+    /// Shuts down when `stop` completes, and leaves Ctrl-C and SIGTERM alone.
+    #[must_use]
+    pub fn shutdown_on(self, stop: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self { stop: Some(Box::pin(stop)), ..self }
+    }
+
+    /// Serves until it is time to shut down. It then takes no new calls, ends listen streams, and
+    /// waits for the calls in flight.
+    pub async fn serve(self, service: HttpService) {
+        tracing::info!("Serving MCP at {}", self.url());
+        let mut stop = self.stop.unwrap_or_else(|| Box::pin(signal()));
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(self.header_timeout);
+        let (stopping, mut connections) = (watch::Sender::new(()), JoinSet::new());
+        loop {
+            tokio::select! {
+                () = &mut stop => break,
+                Some(_) = connections.join_next() => {}
+                accepted = self.socket.accept() => match accepted {
+                    Ok((stream, _)) => {
+                        connections.spawn(connection(&http, stream, service.clone(), stopping.subscribe()));
+                    }
+                    Err(error) => {
+                        // Most likely out of file descriptors, which only waiting can mend.
+                        tracing::warn!(%error, "Cannot accept a connection");
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                },
+            }
+        }
+        drop((self.socket, stopping));
+        let finish = async {
+            service.drain().await;
+            while connections.join_next().await.is_some() {}
+            service.drain().await;
+        };
+        if tokio::time::timeout(self.shutdown_timeout, finish).await.is_err() {
+            tracing::warn!("Calls were still running at `shutdown_timeout`, and were stopped");
+        }
+    }
+}
+
+fn connection(
+    http: &http1::Builder,
+    stream: TcpStream,
+    service: HttpService,
+    mut stopping: watch::Receiver<()>,
+) -> impl Future<Output = ()> + use<> {
+    // Without this, a small answer can wait 40 ms for an acknowledgement.
+    let _ = stream.set_nodelay(true);
+    let connection = http.serve_connection(TokioIo::new(stream), AtMcp(service));
+    async move {
+        let mut connection = pin!(connection);
+        tokio::select! {
+            biased;
+            _ = connection.as_mut() => return,
+            _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
+        }
+        let _ = connection.await;
+    }
+}
+
+struct AtMcp(HttpService);
+
+impl hyper::service::Service<Request<Incoming>> for AtMcp {
+    type Response = Response;
+    type Error = Infallible;
+    type Future = Either<
+        BoxFuture<'static, Result<Response, Infallible>>,
+        std::future::Ready<Result<Response, Infallible>>,
+    >;
+
+    fn call(&self, request: Request<Incoming>) -> Self::Future {
+        // Both forms, since a redirect from one to the other loses tokens.
+        if matches!(request.uri().path(), "/mcp" | "/mcp/") {
+            return Either::Left(self.0.clone().call(request));
+        }
+        let refusal =
+            Refusal::invalid(StatusCode::NOT_FOUND, "Not found: the MCP endpoint is at /mcp");
+        Either::Right(std::future::ready(Ok(refusal.into_response())))
+    }
+}
+
+/// Ctrl-C or SIGTERM. A signal that cannot be watched keeps its usual effect.
+async fn signal() {
+    #[cfg(unix)]
+    let terminate = async {
+        use tokio::signal::unix::{SignalKind, signal};
+        signal(SignalKind::terminate()).ok()?.recv().await
+    };
+    #[cfg(not(unix))]
+    let terminate = std::future::ready(None::<()>);
+    tokio::select! {
+        Ok(()) = tokio::signal::ctrl_c() => {}
+        Some(()) = terminate => {}
+        else => std::future::pending().await,
+    }
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listener").field("address", &self.address).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,137 @@
+//! The tower service, and the sorting of each request into an era.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use compere_security::Guard;
+use compere_server::{Server, adapter};
+use compere_transport::BoxFuture;
+use compere_types::jsonrpc::{Message, Packet};
+use compere_types::methods::{Initialize, Method as _};
+use compere_types::{ProtocolVersion, headers};
+use http::header::ALLOW;
+use http::{HeaderValue, Method, Request, StatusCode};
+use tower_service::Service;
+
+use crate::background::Background;
+use crate::builder::Settings;
+use crate::old_sse::OldStreams;
+use crate::replay::Replay;
+use crate::request::{Head, read_body};
+use crate::respond::{Outcome, Refusal, Response, accepted};
+use crate::{HttpBuilder, legacy, modern, old_sse};
+
+/// An MCP endpoint, as a tower service. It answers at whatever path it is mounted.
+///
+/// A [`Principal`](compere_types::Principal) that an outer layer puts in a request's extensions
+/// binds that request's session and sealed state.
+#[derive(Clone)]
+pub struct HttpService(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) server: Server,
+    pub(crate) guard: Guard,
+    pub(crate) settings: Settings,
+    pub(crate) background: Background,
+    pub(crate) replay: Replay,
+    pub(crate) old_streams: OldStreams,
+}
+
+impl HttpService {
+    /// Starts from the default settings.
+    pub fn builder(server: Server) -> HttpBuilder {
+        HttpBuilder::new(server)
+    }
+
+    /// Ends the streams that would otherwise hold a shutdown up for ever, and waits for legacy calls
+    /// whose client has gone. An app with its own listener calls this when it starts to shut down.
+    pub async fn drain(&self) {
+        self.0.server.end_streams();
+        self.0.background.idle().await;
+    }
+}
+
+impl<B> Service<Request<B>> for HttpService
+where
+    B: http_body::Body<Data: Send, Error: fmt::Display> + Send + 'static,
+{
+    type Response = Response;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let shared = self.0.clone();
+        if let Err(refusal) = shared.guard.check(&request) {
+            return Box::pin(std::future::ready(Ok(refusal.into_response())));
+        }
+        let (parts, body) = request.into_parts();
+        Box::pin(async move {
+            let outcome = match parts.method {
+                Method::POST => post(&shared, Head::new(parts), body).await,
+                Method::GET => legacy::get(&shared, &Head::new(parts)),
+                Method::DELETE => legacy::delete(&shared, &Head::new(parts)),
+                _ => Err(Refusal::not_allowed()),
+            };
+            let mut response = outcome.unwrap_or_else(Refusal::into_response);
+            if response.status() == StatusCode::METHOD_NOT_ALLOWED {
+                response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
+            }
+            Ok(response)
+        })
+    }
+}
+
+async fn post(
+    shared: &Arc<Shared>,
+    head: Head,
+    body: impl http_body::Body<Error: fmt::Display>,
+) -> Outcome {
+    head.check_post()?;
+    let limits = shared.server.limits();
+    let packet =
+        Packet::parse(read_body(body, &limits, shared.settings.body_timeout).await?, &limits);
+    if let Some(id) = old_sse::stream_id(shared, &head) {
+        return old_sse::post(shared, &id, head, packet);
+    }
+    let named = head.text(headers::PROTOCOL_VERSION)?;
+    let is_legacy = |name| ProtocolVersion::named(name).is_some_and(|known| !known.is_modern());
+    let header_is_modern = named.is_some_and(|name| !is_legacy(name));
+    match packet {
+        Packet::One(Ok(Message::Request(request))) if adapter::is_modern(&request) => {
+            modern::call(shared, head, request).await
+        }
+        // The header on a handshake is only the client's wish.
+        Packet::One(Ok(Message::Request(request))) if request.method() == Initialize::NAME => {
+            Box::pin(legacy::initialize(shared, head, request)).await
+        }
+        Packet::One(Ok(Message::Request(request))) if header_is_modern => {
+            modern::call(shared, head, request).await
+        }
+        // No modern notification means anything over HTTP.
+        Packet::One(Ok(Message::Notification(_))) if header_is_modern => {
+            modern::check_version_header(shared, &head).map(|()| accepted())
+        }
+        Packet::One(Err(malformed)) if !malformed.is_response => {
+            Err(Refusal::new(StatusCode::BAD_REQUEST, malformed.error).with_id(malformed.id))
+        }
+        packet => {
+            modern::check_version_header(shared, &head)?;
+            legacy::post(shared, head, packet).await
+        }
+    }
+}
+
+impl fmt::Debug for HttpService {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpService")
+            .field("server", &self.0.server)
+            .field("settings", &self.0.settings)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,91 @@
+//! JSON Schemas that every MCP host accepts, and the checks of values against them.
+//!
+//! ```
+//! use compere_schema::{JsonSchema, UnknownKeys, convert, input_schema};
+//! use serde_json::json;
+//!
+//! #[derive(JsonSchema)]
+//! struct Search {
+//!     limit: Option<u8>,
+//! }
+//!
+//! let schema = input_schema::<Search>(UnknownKeys::Refuse);
+//! assert_eq!(schema["properties"]["limit"], json!({ "type": "integer", "minimum": 0, "maximum": 255 }));
+//!
+//! let mut arguments = json!({ "limit": "5" });
+//! convert(&schema, &mut arguments);
+//! assert_eq!(arguments, json!({ "limit": 5 }));
+//! ```
+
+mod convert;
+mod decode;
+#[cfg(feature = "validation")]
+mod explain;
+mod form;
+mod portable;
+mod validator;
+
+pub use convert::convert;
+pub use decode::{decode, field_order};
+pub use form::form_schema;
+pub use portable::{UnknownKeys, check_input_root, input_schema, output_schema};
+pub use schemars::{self, JsonSchema};
+pub use validator::{Formats, Validator};
+
+/// A schema that cannot be used, and the rule that it breaks.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SchemaError(String);
+
+/// How a value breaks its schema: the path, what was expected and what came.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Violation(String);
+
+/// The candidate that `name` is most likely a slip for, if any is close.
+///
+/// ```
+/// assert_eq!(compere_schema::nearest("dryrun", ["path", "dry_run"]), Some("dry_run"));
+/// assert_eq!(compere_schema::nearest("colour", ["path", "dry_run"]), None);
+/// ```
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if name.len() > 128 {
+        return None;
+    }
+    let name = name.to_lowercase();
+    let likeness = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        let is_part = name.len().min(candidate.len()) >= 3
+            && (name.contains(&candidate) || candidate.contains(&name));
+        strsim::normalized_damerau_levenshtein(&name, &candidate) + if is_part { 0.3 } else { 0.0 }
+    };
+    let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
+    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+}
+
+/// The schema that a local `$ref` names.
+fn resolve<'a>(
+    root: &'a compere_types::JsonObject,
+    reference: &serde_json::Value,
+) -> Option<&'a compere_types::JsonObject> {
+    match reference.as_str()?.strip_prefix('#')? {
+        "" => Some(root),
+        pointer => at_pointer(root, pointer),
+    }
+}
+
+/// The schema at a JSON pointer that is not empty.
+fn at_pointer<'a>(
+    root: &'a compere_types::JsonObject,
+    pointer: &str,
+) -> Option<&'a compere_types::JsonObject> {
+    let pointer = pointer.strip_prefix('/')?;
+    let (first, rest) = pointer.split_at(pointer.find('/').unwrap_or(pointer.len()));
+    root.get(first)?.pointer(rest)?.as_object()
+}
+
+/// Whether `schema` lists `key` as required.
+fn requires(schema: &compere_types::JsonObject, key: &str) -> bool {
+    let required = schema.get("required").and_then(serde_json::Value::as_array);
+    required.is_some_and(|required| required.iter().any(|name| name == key))
+}

@@ -1,0 +1,268 @@
+//! Rewrites generated schemas into the forms that hosts and model APIs accept.
+//!
+//! One schema that a host refuses often hides every tool of a server. Each step here names who
+//! refuses what. A schema that an author wrote or a peer sent never passes through this.
+
+use compere_types::JsonObject;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+
+use crate::{SchemaError, requires};
+
+const UNIONS: [&str; 3] = ["oneOf", "anyOf", "allOf"];
+
+/// The string formats that JSON Schema defines. Hosts warn about any other, such as `uint64`.
+const STANDARD_FORMATS: &[&str] = &[
+    "date",
+    "date-time",
+    "duration",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "time",
+    "uri",
+    "uri-reference",
+    "uuid",
+];
+
+/// What to do with an argument that the schema does not name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum UnknownKeys {
+    /// Refuse it, so that `dryrun` for `dry_run` cannot start a real run.
+    Refuse,
+    /// Let it pass.
+    Accept,
+}
+
+/// The portable schema of what `T` deserialises from.
+pub fn input_schema<T: JsonSchema + ?Sized>(unknown: UnknownKeys) -> JsonObject {
+    let mut schema = generate::<T>(SchemaSettings::draft2020_12().for_deserialize());
+    let closes = unknown == UnknownKeys::Refuse;
+    visit(&mut schema, false, &mut |schema, shares_object| {
+        drop_null_from_optional(schema);
+        simplify(schema);
+        split_types(schema);
+        // A part of a flattened struct does not know the other parts' keys.
+        let is_whole = !shares_object && !UNIONS.iter().any(|union| schema.contains_key(*union));
+        if closes && is_whole && schema.get("type").is_some_and(|kind| kind == "object") {
+            schema.entry("additionalProperties").or_insert(false.into());
+        }
+    });
+    if schema.get("type").is_some_and(|kind| kind == "object") {
+        schema.entry("properties").or_insert(json!({}));
+    }
+    schema
+}
+
+/// The portable schema of what `T` serialises to.
+pub fn output_schema<T: JsonSchema + ?Sized>() -> JsonObject {
+    let mut schema = generate::<T>(SchemaSettings::draft2020_12().for_serialize());
+    visit(&mut schema, false, &mut |schema, _| simplify(schema));
+    schema
+}
+
+/// Checks that a generated input schema is a plain object at its root, as model APIs demand.
+pub fn check_input_root(schema: &JsonObject) -> Result<(), SchemaError> {
+    let is_union = UNIONS.iter().any(|union| schema.contains_key(*union));
+    if !is_union && schema.get("type").is_some_and(|kind| kind == "object") {
+        return Ok(());
+    }
+    Err(SchemaError(
+        "its arguments must be a struct or a map. Make an enum, a list or a `Value` a field of a \
+         struct, or give the schema yourself with `input_schema`"
+            .into(),
+    ))
+}
+
+/// Inlines every type that is not recursive, as hosts drop or refuse `$ref`.
+pub(crate) fn generate<T: JsonSchema + ?Sized>(mut settings: SchemaSettings) -> JsonObject {
+    settings.inline_subschemas = true;
+    // 2020-12 is the default, and naming it gets tools refused.
+    settings.meta_schema = None;
+    let mut schema = match settings.into_generator().into_root_schema_for::<T>().to_value() {
+        Value::Object(schema) => schema,
+        _ => JsonObject::new(),
+    };
+    // The title of the root is only the Rust type's name.
+    schema.remove("title");
+    schema
+}
+
+/// Calls `step` on each schema, parents first, with whether it shares its object with a parent.
+fn visit(schema: &mut JsonObject, shares: bool, step: &mut impl FnMut(&mut JsonObject, bool)) {
+    step(schema, shares);
+    let has_own_keys = shares || schema.contains_key("properties");
+    for (keyword, value) in schema {
+        let (children, shares): (Vec<&mut Value>, _) = match (keyword.as_str(), value) {
+            ("properties" | "patternProperties" | "$defs", Value::Object(map)) => {
+                (map.values_mut().collect(), false)
+            }
+            ("oneOf" | "anyOf", Value::Array(list)) => (list.iter_mut().collect(), has_own_keys),
+            ("allOf", Value::Array(list)) => (list.iter_mut().collect(), true),
+            ("items", child) | ("additionalProperties", child @ Value::Object(_)) => {
+                (vec![child], false)
+            }
+            _ => continue,
+        };
+        for child in children {
+            // Some hosts refuse the schema `true`.
+            if *child == true {
+                *child = json!({});
+            }
+            if let Value::Object(child) = child {
+                visit(child, shares, step);
+            }
+        }
+    }
+}
+
+fn simplify(schema: &mut JsonObject) {
+    drop_format(schema);
+    flatten_tuple(schema);
+    fold_constants(schema);
+    spell_out_numeric_enum(schema);
+}
+
+/// Gemini answers 400 to a list of types. An optional argument is simply not required.
+pub(crate) fn drop_null_from_optional(schema: &mut JsonObject) {
+    let Some(Value::Object(mut properties)) = schema.get_mut("properties").map(Value::take) else {
+        return;
+    };
+    for (name, property) in &mut properties {
+        if let Value::Object(property) = property
+            && !requires(schema, name)
+        {
+            drop_null(property);
+        }
+    }
+    schema.insert("properties".into(), properties.into());
+}
+
+fn drop_null(schema: &mut JsonObject) {
+    if schema.get("default").is_some_and(Value::is_null) {
+        schema.remove("default");
+    }
+    if let Some(Value::Array(values)) = schema.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    if let Some(Value::Array(kinds)) = schema.get_mut("type") {
+        kinds.retain(|kind| kind != "null");
+        if let [kind] = kinds.as_slice() {
+            let kind = kind.clone();
+            schema.insert("type".into(), kind);
+        }
+    }
+    if let Some(Value::Array(branches)) = schema.get_mut("anyOf") {
+        branches.retain(|branch| branch["type"] != "null");
+        if let [Value::Object(only)] = branches.as_mut_slice() {
+            let only = std::mem::take(only);
+            schema.remove("anyOf");
+            merge(schema, only);
+        }
+    }
+}
+
+/// Where `null` must stay, as in a list of options, `anyOf` says what a list of types would.
+fn split_types(schema: &mut JsonObject) {
+    if !schema.get("type").is_some_and(Value::is_array) {
+        return;
+    }
+    let mut body = std::mem::take(schema);
+    let notes = ["title", "description", "default"];
+    schema.extend(notes.iter().filter_map(|key| body.remove_entry(*key)));
+    let Some(Value::Array(kinds)) = body.remove("type") else { return };
+    let branch = |kind: Value| {
+        let mut branch = if kind == "null" { JsonObject::new() } else { body.clone() };
+        branch.insert("type".into(), kind);
+        Value::from(branch)
+    };
+    schema.insert("anyOf".into(), kinds.into_iter().map(branch).collect());
+}
+
+fn merge(schema: &mut JsonObject, other: JsonObject) {
+    for (key, value) in other {
+        schema.entry(key).or_insert(value);
+    }
+}
+
+/// Drops a format that hosts do not know, and keeps the bounds that it stood for.
+pub(crate) fn drop_format(schema: &mut JsonObject) {
+    let bounds = match schema.get("format").and_then(Value::as_str) {
+        None => return,
+        Some(format) if STANDARD_FORMATS.contains(&format) => return,
+        Some("int32") => json!({ "minimum": i32::MIN, "maximum": i32::MAX }),
+        Some("uint32") => json!({ "maximum": u32::MAX }),
+        Some(_) => Value::Null,
+    };
+    schema.remove("format");
+    if let Value::Object(bounds) = bounds {
+        merge(schema, bounds);
+    }
+}
+
+/// Gemini wants one `items` for each array. The position of each is left to deserialisation.
+fn flatten_tuple(schema: &mut JsonObject) {
+    let Some(Value::Array(positions)) = schema.remove("prefixItems") else { return };
+    let mut kinds = Vec::new();
+    for position in positions {
+        if !kinds.contains(&position) {
+            kinds.push(position);
+        }
+    }
+    let items = if kinds.len() == 1 { kinds.remove(0) } else { json!({ "anyOf": kinds }) };
+    schema.insert("items".into(), items);
+}
+
+/// The strings that `schema` allows, if it allows only a fixed list of them.
+pub(crate) fn constants(schema: &Value) -> Option<Vec<&str>> {
+    match (&schema["const"], &schema["enum"]) {
+        (Value::String(only), _) => Some(vec![only]),
+        (_, Value::Array(values)) => values.iter().map(Value::as_str).collect(),
+        _ => None,
+    }
+}
+
+/// Documented unit variants come as a `oneOf` of constants. They go as one `enum`, with their
+/// documentation in the description.
+fn fold_constants(schema: &mut JsonObject) {
+    if let Some(only @ Value::String(_)) = schema.get("const") {
+        let only = json!([only]);
+        schema.remove("const");
+        schema.insert("enum".into(), only);
+    }
+    let Some(Value::Array(branches)) = schema.get("oneOf") else { return };
+    let Some(values) = branches.iter().map(constants).collect::<Option<Vec<_>>>() else { return };
+    let notes: Vec<_> = branches
+        .iter()
+        .zip(&values)
+        .filter_map(|(branch, names)| {
+            Some(format!("- {}: {}", names.join(", "), branch["description"].as_str()?))
+        })
+        .collect();
+    let values = json!(values.concat());
+    schema.remove("oneOf");
+    schema.extend([("type".into(), "string".into()), ("enum".into(), values)]);
+    notes.iter().for_each(|note| describe(schema, note));
+}
+
+/// Gemini allows `enum` only on strings. Deserialisation still refuses the gaps.
+fn spell_out_numeric_enum(schema: &mut JsonObject) {
+    let Some(Value::Array(values)) = schema.get("enum") else { return };
+    let Some(numbers) = values.iter().map(Value::as_i64).collect::<Option<Vec<_>>>() else {
+        return;
+    };
+    schema.remove("enum");
+    schema.insert("minimum".into(), json!(numbers.iter().min().unwrap_or(&0)));
+    schema.insert("maximum".into(), json!(numbers.iter().max().unwrap_or(&0)));
+    describe(schema, &format!("One of {numbers:?}."));
+}
+
+fn describe(schema: &mut JsonObject, line: &str) {
+    let description = match schema.get("description").and_then(Value::as_str) {
+        Some(before) => format!("{before}\n{line}"),
+        None => line.to_owned(),
+    };
+    schema.insert("description".into(), description.into());
+}

@@ -1,0 +1,96 @@
+//! Checks JSON text against a schema, without building a tree when it passes.
+
+use compere_types::{JsonObject, RawJson};
+#[cfg(feature = "validation")]
+use jsonschema::json::JsonText;
+
+use crate::{SchemaError, Violation};
+
+/// Whether `format` is a rule or only a note.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Formats {
+    /// A string must fit its format. For one's own schemas.
+    Check,
+    /// Formats are notes, as JSON Schema 2020-12 has it. For a peer's schemas.
+    Ignore,
+}
+
+/// A schema that is ready to check values.
+///
+/// It reads JSON Schema 2020-12, or drafts 4, 6, 7 and 2019-09 if `$schema` says so. It never
+/// fetches a `$ref`.
+#[derive(Debug)]
+pub struct Validator {
+    schema: JsonObject,
+    #[cfg(feature = "validation")]
+    compiled: jsonschema::Validator<JsonText>,
+}
+
+impl Validator {
+    /// Whether this build checks anything. Without the `validation` feature every value passes.
+    pub const IS_ON: bool = cfg!(feature = "validation");
+
+    /// The schema.
+    pub fn schema(&self) -> &JsonObject {
+        &self.schema
+    }
+}
+
+#[cfg(feature = "validation")]
+impl Validator {
+    /// Compiles `schema`.
+    ///
+    /// # Errors
+    /// If it is not a valid schema, is in an unknown dialect, or refers outside itself.
+    pub fn new(schema: JsonObject, formats: Formats) -> Result<Self, SchemaError> {
+        let compiled = jsonschema::options_for::<JsonText>()
+            .offline()
+            .should_validate_formats(formats == Formats::Check)
+            .build(&schema.clone().into())
+            .map_err(|error| SchemaError(crate::explain::schema_fault(&error)))?;
+        Ok(Self { schema, compiled })
+    }
+
+    /// Whether `json` fits.
+    pub fn is_valid(&self, json: &RawJson) -> bool {
+        JsonText::parse(json.as_str().as_bytes())
+            .is_ok_and(|document| self.compiled.is_valid(document.root()))
+    }
+
+    /// Checks `json`, and says how it does not fit.
+    pub fn check(&self, json: &RawJson) -> Result<(), Violation> {
+        /// Listing every error takes memory for each, so a longer text gets only its first.
+        const SHORT: usize = 16 << 10;
+        const MOST_ERRORS: usize = 5;
+
+        let document = JsonText::parse(json.as_str().as_bytes())
+            .map_err(|error| Violation(compere_types::describe_json_error(&error)))?;
+        let Err(first) = self.compiled.validate(document.root()) else { return Ok(()) };
+        let errors = if json.as_str().len() <= SHORT {
+            self.compiled.iter_errors(document.root()).take(MOST_ERRORS).collect()
+        } else {
+            vec![first]
+        };
+        let lines: Vec<_> =
+            errors.iter().map(|error| crate::explain::violation(&self.schema, error)).collect();
+        Err(Violation(lines.join("; ")))
+    }
+}
+
+#[cfg(not(feature = "validation"))]
+impl Validator {
+    /// Keeps `schema`, unchecked.
+    pub fn new(schema: JsonObject, _: Formats) -> Result<Self, SchemaError> {
+        Ok(Self { schema })
+    }
+
+    /// Always true.
+    pub fn is_valid(&self, _: &RawJson) -> bool {
+        true
+    }
+
+    /// Always passes.
+    pub fn check(&self, _: &RawJson) -> Result<(), Violation> {
+        Ok(())
+    }
+}

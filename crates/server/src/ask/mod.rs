@@ -1,0 +1,122 @@
+//! Asking the user. A call that asks is a flow of rounds, and this runs one round.
+//!
+//! The resolver starts afresh on each round. A question that has no answer yet records itself and
+//! stays pending; the resolver is then dropped, and the questions go out with the sealed state. The
+//! body runs only when the resolver has finished.
+
+mod extract;
+mod question;
+mod sheet;
+mod spent;
+mod state;
+
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+
+use compere_transport::lock;
+use compere_types::{ErrorObject, InputRequired, InputResponses, excerpt};
+
+pub use self::extract::{Answers, FlowId, Resolved};
+pub use self::question::{Ask, Form, Question};
+use self::sheet::Sheet;
+pub(crate) use self::spent::MemorySpentFlows;
+pub use self::spent::{SpentFlows, StoreError};
+use self::state::{Flow, Ticket};
+pub(crate) use self::state::{Flows, too_many_rounds};
+use crate::items::Endpoint;
+use crate::{Call, HandlerError, Reply};
+
+/// What the extractors of one round share.
+pub(crate) struct Round {
+    flow: FlowId,
+    sheet: Mutex<Sheet>,
+    resolved: Mutex<Option<Box<dyn Any + Send>>>,
+    /// What came back for a body that asks by hand.
+    answers: Answers,
+}
+
+pub(crate) async fn run_round(endpoint: &Endpoint, call: &mut Call) -> Result<Reply, HandlerError> {
+    let server = call.server.clone();
+    let ticket = Ticket::new(&server, call);
+    let resumed = ticket.open(call).await?;
+    let responses: InputResponses = (call.params().fields.decode_key("inputResponses"))
+        .map_err(|error| ErrorObject::undecodable_params(&error))?
+        .unwrap_or_default();
+    let is_guarded = resumed.is_some() && !endpoint.is_repeatable;
+    let is_for_body =
+        resumed.as_ref().map_or(endpoint.resolver.is_none(), |flow| flow.asked_by_hand);
+    let mut flow = resumed.unwrap_or_else(Flow::new);
+    if is_guarded {
+        // A resent last round must not even run the resolver, which might ask something new.
+        ticket.check_unspent(&flow).await?;
+    }
+
+    let (for_body, for_resolver) = if is_for_body {
+        (responses, InputResponses::new())
+    } else {
+        (InputResponses::new(), responses)
+    };
+    let asker = endpoint.resolver.as_ref().map(|resolver| resolver.name).unwrap_or_default();
+    let notes = std::mem::take(&mut flow.notes);
+    let round = Arc::new(Round {
+        flow: flow.id,
+        sheet: Mutex::new(Sheet::new(asker, call.client_capabilities(), notes, for_resolver)),
+        resolved: Mutex::new(None),
+        answers: Answers { responses: for_body, state: flow.own_state.clone() },
+    });
+    call.round = Some(round.clone());
+
+    if let Some(resolver) = &endpoint.resolver {
+        let mut resolving = (resolver.start)(call)?;
+        let resolved = std::future::poll_fn(|context| match resolving.as_mut().poll(context) {
+            Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
+            Poll::Pending => lock(&round.sheet).poll_suspended(context).map(|()| None),
+        });
+        let resolved = resolved.await.transpose();
+        drop(resolving);
+        let (notes, questions) = lock(&round.sheet).close();
+        flow.notes = notes;
+        let Some(value) = resolved? else {
+            flow.asked_by_hand = false;
+            return ticket.next_round(flow, InputRequired::new().input_requests(questions)).await;
+        };
+        *lock(&round.resolved) = Some(value);
+    }
+
+    let body = (endpoint.body)(call)?;
+    if is_guarded {
+        ticket.spend(&flow).await?;
+    }
+    match body.await? {
+        Reply::InputRequired(questions) => by_hand(call, flow, questions).await,
+        reply => Ok(reply),
+    }
+}
+
+/// Starts a flow for a body that asked on its first run, with no round made for it.
+pub(crate) async fn start_by_hand(
+    call: &Call,
+    asked: InputRequired,
+) -> Result<Reply, HandlerError> {
+    by_hand(call, Flow::new(), asked).await
+}
+
+async fn by_hand(
+    call: &Call,
+    mut flow: Flow,
+    mut asked: InputRequired,
+) -> Result<Reply, HandlerError> {
+    let client = call.client_capabilities();
+    let mut questions = asked.input_requests.iter().flatten();
+    if let Some((what, required)) = questions.find_map(|(_, question)| question.lacking(&client)) {
+        let asker = format!("handler '{}'", excerpt(&call.name().unwrap_or_default()));
+        return Err(ErrorObject::missing_capability(what, &asker, &required).into());
+    }
+    // Nothing says beforehand which run of such a body is the last, so each is a step that is
+    // spent by itself.
+    flow.step += 1;
+    flow.asked_by_hand = true;
+    flow.own_state = asked.request_state.take();
+    Ticket::new(&call.server, call).next_round(flow, asked).await
+}

@@ -1,0 +1,109 @@
+//! The record of flows whose body has started, which keeps it from starting twice.
+
+use std::collections::{HashSet, VecDeque};
+use std::future::ready;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use compere_seal::Clock;
+use compere_transport::{BoxFuture, lock};
+
+/// A set of keys that expire. When it fails, the call is refused: a body never runs unguarded.
+pub trait SpentFlows: Send + Sync + 'static {
+    /// Adds `key` for at least `keep`, and says whether it was new. Of any number of calls at once
+    /// with one key, exactly one may get `true`.
+    fn spend<'a>(&'a self, key: &'a str, keep: Duration)
+    -> BoxFuture<'a, Result<bool, StoreError>>;
+
+    /// Whether `key` is in the set.
+    fn is_spent<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<bool, StoreError>>;
+}
+
+impl<S: SpentFlows + ?Sized> SpentFlows for Arc<S> {
+    fn spend<'a>(
+        &'a self,
+        key: &'a str,
+        keep: Duration,
+    ) -> BoxFuture<'a, Result<bool, StoreError>> {
+        S::spend(self, key, keep)
+    }
+
+    fn is_spent<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<bool, StoreError>> {
+        S::is_spent(self, key)
+    }
+}
+
+/// Why a store could not do its work.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// It has no room. The text names the setting that gives it more.
+    #[error("it is full; raise `{0}`")]
+    Full(&'static str),
+    /// It cannot be reached. The cause goes only to the log.
+    #[error("it is unavailable: {0}")]
+    Unavailable(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl StoreError {
+    /// What a client may be told.
+    pub fn advice(&self) -> String {
+        match self {
+            Self::Full(setting) => {
+                format!("The server's store is full: try again later, or raise `{setting}`.")
+            }
+            Self::Unavailable(_) => "The server's store is unavailable: try again later.".into(),
+        }
+    }
+}
+
+pub(crate) struct MemorySpentFlows {
+    limit: usize,
+    clock: Arc<dyn Clock>,
+    records: Mutex<Records>,
+}
+
+#[derive(Default)]
+struct Records {
+    keys: HashSet<Arc<str>>,
+    /// One server keeps every key equally long, so the oldest expires first.
+    expiries: VecDeque<(SystemTime, Arc<str>)>,
+}
+
+impl MemorySpentFlows {
+    pub(crate) fn new(limit: usize, clock: Arc<dyn Clock>) -> Self {
+        Self { limit, clock, records: Mutex::default() }
+    }
+
+    fn insert(&self, key: &str, keep: Duration) -> Result<bool, StoreError> {
+        let now = self.clock.now();
+        let Records { keys, expiries } = &mut *lock(&self.records);
+        while let Some((_, expired)) = expiries.pop_front_if(|(expires, _)| *expires < now) {
+            keys.remove(&expired);
+        }
+        if keys.contains(key) {
+            return Ok(false);
+        }
+        // Forgetting a key to make room would let its flow run again.
+        if keys.len() >= self.limit {
+            return Err(StoreError::Full("max_spent_flows"));
+        }
+        let key: Arc<str> = key.into();
+        expiries.push_back((now + keep, key.clone()));
+        Ok(keys.insert(key))
+    }
+}
+
+impl SpentFlows for MemorySpentFlows {
+    fn spend<'a>(
+        &'a self,
+        key: &'a str,
+        keep: Duration,
+    ) -> BoxFuture<'a, Result<bool, StoreError>> {
+        Box::pin(ready(self.insert(key, keep)))
+    }
+
+    fn is_spent<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<bool, StoreError>> {
+        Box::pin(ready(Ok(lock(&self.records).keys.contains(key))))
+    }
+}

@@ -1,0 +1,153 @@
+//! One request, as layers and handlers see it in either era.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use compere_types::jsonrpc::{Notification, Params, Request};
+use compere_types::{
+    ClientCapabilities, Implementation, LogLevel, Principal, ProtocolVersion, RawJson, RequestId,
+    methods,
+};
+use http::{Extensions, HeaderMap};
+
+use crate::Server;
+use crate::adapter::Envelope;
+use crate::ask::Round;
+use crate::outbox::Outbox;
+
+/// One request to a server. Layers receive it, and a handler can take it as a parameter.
+///
+/// Cloning it is cheap.
+#[derive(Clone)]
+pub struct Call {
+    parts: Arc<Parts>,
+    pub(crate) server: Server,
+    pub(crate) outbox: Outbox,
+    /// The handler's arguments, once they are checked.
+    pub(crate) arguments: Option<RawJson>,
+    pub(crate) round: Option<Arc<Round>>,
+}
+
+#[derive(Clone)]
+struct Parts {
+    request: Request,
+    peer: Peer,
+    envelope: Envelope,
+}
+
+/// What a client says of itself: on each modern request, or once in a legacy handshake.
+#[derive(Debug, Clone)]
+pub(crate) struct Peer {
+    pub(crate) version: ProtocolVersion,
+    pub(crate) capabilities: RawJson,
+    pub(crate) info: Option<RawJson>,
+    pub(crate) log_level: Option<LogLevel>,
+}
+
+impl Call {
+    pub(crate) fn new(server: Server, request: Request, peer: Peer, envelope: Envelope) -> Self {
+        let parts = Arc::new(Parts { request, peer, envelope });
+        Self { parts, server, outbox: Outbox::default(), arguments: None, round: None }
+    }
+
+    /// The request's id.
+    pub fn id(&self) -> &RequestId {
+        &self.parts.request.id
+    }
+
+    /// The method, such as `tools/call`.
+    pub fn method(&self) -> &str {
+        self.parts.request.method()
+    }
+
+    /// The name of the tool or prompt, or the URI of the resource, for a method that has one.
+    pub fn name(&self) -> Option<Cow<'_, str>> {
+        self.params().fields.get_str(methods::name_param(self.method())?)
+    }
+
+    /// The parameters, as they came.
+    pub fn params(&self) -> &Params {
+        &self.parts.request.params
+    }
+
+    /// The parameters, for a layer to change.
+    pub fn params_mut(&mut self) -> &mut Params {
+        &mut Arc::make_mut(&mut self.parts).request.params
+    }
+
+    /// The client's revision. It is for logs and metrics: replies are fitted to it after the layers.
+    pub fn version(&self) -> ProtocolVersion {
+        self.parts.peer.version
+    }
+
+    /// What the client says that it can do.
+    pub fn client_capabilities(&self) -> ClientCapabilities {
+        self.parts.peer.capabilities.decode().unwrap_or_default()
+    }
+
+    /// Who the client says that it is. Nothing checks this.
+    pub fn client_info(&self) -> Option<Implementation> {
+        self.parts.peer.info.as_ref()?.decode().ok()
+    }
+
+    /// The authenticated caller, if there is one.
+    pub fn principal(&self) -> Option<&Principal> {
+        self.extensions().get()
+    }
+
+    /// The HTTP request's headers. Other transports have none.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.parts.envelope.headers
+    }
+
+    /// Values that layers have attached, those of an HTTP app included.
+    pub fn extensions(&self) -> &Extensions {
+        &self.parts.envelope.extensions
+    }
+
+    /// The attached values, for a layer to add to.
+    pub fn extensions_mut(&mut self) -> &mut Extensions {
+        &mut Arc::make_mut(&mut self.parts).envelope.extensions
+    }
+
+    /// Sends the client a notification that belongs to this call.
+    pub fn notify(&self, notification: Notification) {
+        self.outbox.notify(notification);
+    }
+
+    /// Has `tap` see each notification that is sent further in. It may change one, or drop it.
+    pub fn tap(
+        &mut self,
+        tap: impl Fn(Notification) -> Option<Notification> + Send + Sync + 'static,
+    ) {
+        self.outbox.tap(tap);
+    }
+
+    /// Says that this call will take long, so the client need not hold a connection open for it.
+    ///
+    /// An HTTP client that can poll is disconnected, and comes back for the rest. For any other
+    /// this does nothing.
+    pub fn release_connection(&self) {
+        self.outbox.release();
+    }
+
+    pub(crate) fn log_level(&self) -> Option<LogLevel> {
+        self.parts.peer.log_level
+    }
+
+    pub(crate) fn progress_token(&self) -> Option<RequestId> {
+        self.parts.request.progress_token()
+    }
+}
+
+impl fmt::Debug for Call {
+    // Parameters and headers may hold secrets.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call")
+            .field("id", self.id())
+            .field("method", &self.method())
+            .field("name", &self.name())
+            .finish_non_exhaustive()
+    }
+}

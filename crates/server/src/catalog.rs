@@ -1,0 +1,151 @@
+//! The tools, resources and prompts that a server has now, in the order that they were added.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use compere_types::{Change, ResourceInfo, ServerCapabilities};
+
+use crate::items::{Entry, PromptEntry, ResourceEntry, TemplateEntry, ToolEntry};
+
+/// What no two items may share.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Key {
+    Tool(String),
+    Resource(String),
+    Prompt(String),
+}
+
+impl Key {
+    pub(crate) fn change(&self) -> Change {
+        match self {
+            Self::Tool(_) => Change::Tools,
+            Self::Resource(_) => Change::Resources,
+            Self::Prompt(_) => Change::Prompts,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    claimed: HashSet<Key>,
+    pub(crate) tools: Shelf<ToolEntry>,
+    pub(crate) resources: Shelf<ResourceEntry<ResourceInfo>>,
+    pub(crate) templates: Shelf<TemplateEntry>,
+    pub(crate) prompts: Shelf<PromptEntry>,
+    pub(crate) offers: Offers,
+}
+
+/// The kinds that the server declares. One that was declared stays so when its last item goes.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Offers {
+    pub(crate) tools: bool,
+    pub(crate) resources: bool,
+    pub(crate) prompts: bool,
+    pub(crate) completions: bool,
+}
+
+impl Offers {
+    pub(crate) fn capabilities(self) -> ServerCapabilities {
+        let mut capabilities = ServerCapabilities::default().with(&["logging"]);
+        let lists =
+            [("tools", self.tools), ("resources", self.resources), ("prompts", self.prompts)];
+        for (kind, _) in lists.into_iter().filter(|(_, is_offered)| *is_offered) {
+            capabilities = capabilities.with_setting(&[kind], "listChanged", true);
+        }
+        if self.resources {
+            capabilities = capabilities.with_setting(&["resources"], "subscribe", true);
+        }
+        if self.completions {
+            capabilities = capabilities.with(&["completions"]);
+        }
+        capabilities
+    }
+}
+
+impl Catalog {
+    pub(crate) fn new(all: bool) -> Self {
+        let offers = Offers { tools: all, resources: all, prompts: all, completions: all };
+        Self { offers, ..Self::default() }
+    }
+
+    pub(crate) fn claim(&mut self, key: Key) -> Result<(), String> {
+        match self.claimed.replace(key) {
+            None => Ok(()),
+            Some(Key::Tool(name)) => Err(format!("Tool already exists: {name}")),
+            Some(Key::Resource(uri)) => Err(format!("Resource already exists: {uri}")),
+            Some(Key::Prompt(name)) => Err(format!("Prompt already exists: {name}")),
+        }
+    }
+
+    pub(crate) fn insert(&mut self, entry: Entry) {
+        match entry {
+            Entry::Tool(tool) => {
+                self.offers.tools = true;
+                self.tools.insert(tool.listed.info.name.clone(), tool);
+            }
+            Entry::Resource(resource) => {
+                self.offers.resources = true;
+                self.resources.insert(resource.listed.info.uri.clone(), resource);
+            }
+            Entry::Template(template) => {
+                self.offers.resources = true;
+                self.offers.completions |= !template.completers.is_empty();
+                self.templates.insert(template.template.as_str().to_owned(), template);
+            }
+            Entry::Prompt(prompt) => {
+                self.offers.prompts = true;
+                self.offers.completions |= !prompt.completers.is_empty();
+                self.prompts.insert(prompt.listed.info.name.clone(), prompt);
+            }
+        }
+    }
+
+    pub(crate) fn remove(&mut self, key: &Key) -> Option<Entry> {
+        self.claimed.remove(key);
+        match key {
+            Key::Tool(name) => self.tools.remove(name).map(Entry::Tool),
+            Key::Prompt(name) => self.prompts.remove(name).map(Entry::Prompt),
+            Key::Resource(uri) => (self.resources.remove(uri).map(Entry::Resource))
+                .or_else(|| self.templates.remove(uri).map(Entry::Template)),
+        }
+    }
+}
+
+/// Items of one kind. Each has a place that never changes, so a cursor survives additions and
+/// removals.
+pub(crate) struct Shelf<T> {
+    by_name: HashMap<String, (u64, Arc<T>)>,
+    by_place: BTreeMap<u64, Arc<T>>,
+    next_place: u64,
+}
+
+impl<T> Default for Shelf<T> {
+    fn default() -> Self {
+        Self { by_name: HashMap::new(), by_place: BTreeMap::new(), next_place: 0 }
+    }
+}
+
+impl<T> Shelf<T> {
+    fn insert(&mut self, name: String, item: Arc<T>) {
+        self.by_name.insert(name, (self.next_place, item.clone()));
+        self.by_place.insert(self.next_place, item);
+        self.next_place += 1;
+    }
+
+    fn remove(&mut self, name: &str) -> Option<Arc<T>> {
+        self.by_place.remove(&self.by_name.remove(name)?.0)
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Arc<T>> {
+        self.by_name.get(name).map(|(_, item)| item)
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_name.keys().map(String::as_str)
+    }
+
+    /// The items from `place` on, with their places.
+    pub(crate) fn from(&self, place: u64) -> impl Iterator<Item = (u64, &Arc<T>)> {
+        self.by_place.range(place..).map(|(place, item)| (*place, item))
+    }
+}

@@ -1,0 +1,133 @@
+//! Plain functions as handlers: what they take, what they return, and how they are called.
+
+mod error;
+pub(crate) mod extract;
+mod output;
+mod report;
+
+use compere_transport::BoxFuture;
+use tracing::Span;
+
+pub(crate) use self::error::{Failure, log_panic};
+pub use self::error::{HandlerError, ToolError};
+pub(crate) use self::extract::States;
+pub use self::extract::{Args, FromCall, Needs, State};
+pub use self::output::{Json, Output, Step};
+pub use self::report::{Cancellation, Log, Progress};
+use crate::Call;
+
+/// The phase in which a handler does its work. It cannot ask the user.
+#[derive(Debug)]
+pub enum Body {}
+
+/// The phase before the body, in which a resolver may ask the user.
+#[derive(Debug)]
+pub enum Resolving {}
+
+/// A parameter of a handler in `Phase`: any [`FromCall`], and in a resolver also
+/// [`Ask`](crate::Ask) and [`Form`](crate::Form).
+pub trait Param<Phase>: Sized + Send + 'static {
+    #[doc(hidden)]
+    fn declare(needs: &mut Needs);
+    #[doc(hidden)]
+    fn extract(call: &Call) -> Result<Self, HandlerError>;
+}
+
+impl<Phase, T: FromCall> Param<Phase> for T {
+    fn declare(needs: &mut Needs) {
+        T::declare(needs);
+    }
+
+    fn extract(call: &Call) -> Result<Self, HandlerError> {
+        T::from_call(call)
+    }
+}
+
+/// An async function of up to twelve extractors, or a [`blocking`] one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a handler",
+    label = "not a handler",
+    note = "a handler is an `async fn` whose future is `Send`; wrap a plain `fn` in `blocking(..)`",
+    note = "each parameter must be an extractor, such as `Args<T>`, `State<T>` or `Progress`",
+    note = "only a resolver can take `Ask` or `Form<T>`: ask there, and take its value here as `Resolved<T>`"
+)]
+pub trait Handler<Phase, Params>: Clone + Send + Sync + 'static {
+    /// What the function returns.
+    type Output: Send + 'static;
+
+    #[doc(hidden)]
+    fn declare(needs: &mut Needs);
+
+    /// Extracts the parameters. The function itself does not start until the future is polled.
+    #[doc(hidden)]
+    fn start<R: 'static>(
+        &self,
+        call: &Call,
+        finish: fn(Self::Output) -> R,
+    ) -> Result<BoxFuture<'static, R>, HandlerError>;
+}
+
+/// Makes a handler of a function that blocks or computes for long. It runs on a thread of its own.
+///
+/// A thread cannot be stopped, so long work should look at a [`Cancellation`]. The macros do this
+/// for any function that is not `async`.
+pub fn blocking<F>(function: F) -> Blocking<F> {
+    Blocking(function)
+}
+
+/// The handler that [`blocking`] makes.
+#[derive(Debug, Clone)]
+pub struct Blocking<F>(F);
+
+async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let span = Span::current();
+    match tokio::task::spawn_blocking(move || span.in_scope(work)).await {
+        Ok(output) => output,
+        Err(error) => match error.try_into_panic() {
+            Ok(panic) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and is about to drop this future.
+            Err(_) => std::future::pending().await,
+        },
+    }
+}
+
+macro_rules! handlers {
+    ($($param:ident)*) => {
+        handlers!(@one [F] [Fut: Future + Send + 'static, Fut::Output: Send] Fut, Fut::Output,
+            |this| this.clone(), |function| function($($param),*).await, $($param)*);
+        handlers!(@one [Blocking<F>] [Fut: Send + 'static] Fut, Fut,
+            |this| this.0.clone(), |function| off_runtime(move || function($($param),*)).await, $($param)*);
+        handlers!(@rest $($param)*);
+    };
+    (@rest) => {};
+    (@rest $first:ident $($rest:ident)*) => { handlers!($($rest)*); };
+    (@one [$handler:ty] [$($bounds:tt)*] $returns:ident, $output:ty,
+        |$this:ident| $copy:expr, |$function:ident| $run:expr, $($param:ident)*) => {
+        #[diagnostic::do_not_recommend]
+        #[allow(non_snake_case, unused_variables)]
+        impl<Phase, F, $returns, $($param: Param<Phase>),*> Handler<Phase, ($handler, $($param,)*)> for $handler
+        where
+            F: Fn($($param),*) -> $returns + Clone + Send + Sync + 'static,
+            $($bounds)*
+        {
+            type Output = $output;
+
+            fn declare(needs: &mut Needs) {
+                $($param::declare(needs);)*
+            }
+
+            fn start<R: 'static>(
+                &self,
+                call: &Call,
+                finish: fn(Self::Output) -> R,
+            ) -> Result<BoxFuture<'static, R>, HandlerError> {
+                $(let $param = $param::extract(call)?;)*
+                let $this = self;
+                let $function = $copy;
+                Ok(Box::pin(async move { finish($run) }))
+            }
+        }
+    };
+}
+
+handlers!(P1 P2 P3 P4 P5 P6 P7 P8 P9 P10 P11 P12);

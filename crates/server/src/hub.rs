@@ -1,0 +1,160 @@
+//! Carries one publish to every stream that wants it, in either era.
+
+use std::collections::{HashMap, HashSet};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+
+use compere_transport::{Queue, lock};
+use compere_types::jsonrpc::Notification;
+use compere_types::methods::Acknowledged;
+use compere_types::{
+    Change, ErrorObject, JsonObject, ListenParams, RawJson, ServerCapabilities, SubscriptionFilter,
+    meta,
+};
+use futures_util::{Stream, StreamExt};
+
+use crate::middleware::Answer;
+use crate::{Call, Reply, Server};
+
+/// Changes that wait for one stream. A reader that falls further behind is closed.
+const BACKLOG: usize = 1024;
+
+pub(crate) struct Hub {
+    limit: usize,
+    subscribers: Arc<Mutex<HashMap<usize, Arc<Subscriber>>>>,
+}
+
+/// The changes that one stream or session wants.
+#[derive(Debug, Default)]
+pub(crate) struct Interest(Mutex<HashSet<Change>>);
+
+struct Subscriber {
+    interest: Arc<Interest>,
+    changes: Queue<Arc<Change>>,
+}
+
+/// The changes for one stream. Dropping it leaves the hub.
+pub(crate) struct Subscription {
+    subscriber: Arc<Subscriber>,
+    subscribers: Arc<Mutex<HashMap<usize, Arc<Subscriber>>>>,
+}
+
+impl Hub {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self { limit, subscribers: Arc::default() }
+    }
+
+    pub(crate) fn subscribe(&self, interest: Arc<Interest>) -> Result<Subscription, ErrorObject> {
+        let mut subscribers = lock(&self.subscribers);
+        if subscribers.len() >= self.limit {
+            return Err(ErrorObject::internal(format!(
+                "Too many listen streams: the limit is {}. Try again later, or raise \
+                 `max_listen_streams`.",
+                self.limit
+            )));
+        }
+        let subscriber = Arc::new(Subscriber { interest, changes: Queue::default() });
+        subscribers.insert(Arc::as_ptr(&subscriber).addr(), subscriber.clone());
+        Ok(Subscription { subscriber, subscribers: self.subscribers.clone() })
+    }
+
+    pub(crate) fn publish(&self, change: Change) {
+        let change = Arc::new(change);
+        for subscriber in lock(&self.subscribers).values() {
+            if !lock(&subscriber.interest.0).contains(&change) {
+                continue;
+            }
+            // A change only says to fetch again, so one that is already waiting covers a repeat.
+            let keeps_up = subscriber.changes.edit(|waiting| {
+                let has_room = waiting.len() < BACKLOG;
+                if has_room {
+                    waiting.push_back(change.clone());
+                }
+                has_room || waiting.contains(&change)
+            });
+            if keeps_up == Some(false) {
+                tracing::warn!("Closing a listen stream that is {BACKLOG} changes behind");
+                subscriber.changes.close();
+            }
+        }
+    }
+
+    pub(crate) fn end_streams(&self) {
+        lock(&self.subscribers).values().for_each(|subscriber| subscriber.changes.close());
+    }
+}
+
+impl Interest {
+    pub(crate) fn add_lists(&self, filter: &SubscriptionFilter) {
+        let lists = [Change::Tools, Change::Prompts, Change::Resources];
+        lock(&self.0).extend(lists.into_iter().filter(|list| filter.wants(list)));
+    }
+
+    pub(crate) fn add_resource(&self, server: &Server, uri: &str) -> Result<(), ErrorObject> {
+        check_uri(server, uri)?;
+        let (change, limit) = (Change::Resource(uri.into()), server.0.settings.max_subscriptions);
+        let mut wanted = lock(&self.0);
+        let lists = [Change::Tools, Change::Prompts, Change::Resources];
+        let resources = wanted.len() - lists.iter().filter(|list| wanted.contains(list)).count();
+        if resources >= limit && !wanted.contains(&change) {
+            return Err(ErrorObject::invalid_params(format!(
+                "Too many subscriptions: the limit is {limit}. Drop some, or raise \
+                 `max_subscriptions`."
+            )));
+        }
+        wanted.insert(change);
+        Ok(())
+    }
+
+    pub(crate) fn remove_resource(&self, uri: String) {
+        lock(&self.0).remove(&Change::Resource(uri));
+    }
+}
+
+impl Stream for Subscription {
+    type Item = Notification;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Notification>> {
+        self.subscriber.changes.poll_pop(context).map(|change| Some(change?.to_notification()))
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        lock(&self.subscribers).remove(&Arc::as_ptr(&self.subscriber).addr());
+    }
+}
+
+pub(crate) fn check_uri(server: &Server, uri: &str) -> Result<(), ErrorObject> {
+    let limit = server.0.settings.max_uri_length;
+    if uri.len() <= limit {
+        return Ok(());
+    }
+    Err(ErrorObject::invalid_params(format!(
+        "URI too long: the limit is {limit} bytes. Shorten it, or raise `max_uri_length`."
+    )))
+}
+
+/// Answers `subscriptions/listen`. The future keeps nothing of the request, since it lives long.
+pub(crate) fn listen(call: &Call, offered: &ServerCapabilities) -> Result<Answer, ErrorObject> {
+    let params: ListenParams =
+        call.params().decode().map_err(|error| ErrorObject::undecodable_params(&error))?;
+    let filter = params.notifications.offered_by(offered);
+    let interest = Arc::new(Interest::default());
+    interest.add_lists(&filter);
+    filter.uris().iter().try_for_each(|uri| interest.add_resource(&call.server, uri))?;
+    let mut changes = call.server.0.hub.subscribe(interest)?;
+
+    let (id, outbox) = (call.id().clone(), call.outbox.clone());
+    let mut next = Some(Notification::of::<Acknowledged>(&ListenParams::new(filter)));
+    Ok(Box::pin(async move {
+        while let Some(mut notification) = next {
+            notification.params.meta.insert(meta::SUBSCRIPTION_ID, RawJson::from(&id));
+            outbox.deliver(notification).await;
+            next = changes.next().await;
+        }
+        let tag = serde_json::json!({ meta::SUBSCRIPTION_ID: id });
+        Ok(Reply::Other(JsonObject::from_iter([("_meta".to_owned(), tag)])))
+    }))
+}

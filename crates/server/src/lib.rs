@@ -1,0 +1,86 @@
+//! MCP servers from plain functions. One handler serves every revision of the protocol.
+//!
+//! ```
+//! use compere_server::{Server, ToolError, tool};
+//!
+//! /// Today's forecast for one city.
+//! #[tool(read_only)]
+//! async fn forecast(
+//!     /// A city's English name.
+//!     city: String,
+//! ) -> Result<&'static str, ToolError> {
+//!     match city.as_str() {
+//!         "London" => Ok("Rain."),
+//!         _ => Err(ToolError::new(format!("No forecast for '{city}'."))),
+//!     }
+//! }
+//!
+//! let server = Server::builder("weather", "1.0").tool(forecast).build()?;
+//! # Ok::<(), compere_server::BuildError>(())
+//! ```
+//!
+//! A [`Server`] does no I/O. Hand it to `compere-stdio`, to `compere-http-server`, or straight to a
+//! client.
+
+pub mod adapter;
+mod ask;
+mod builder;
+mod call;
+mod catalog;
+mod dispatch;
+mod fleet;
+mod handler;
+mod hub;
+mod items;
+mod middleware;
+mod outbox;
+mod project;
+mod reply;
+mod server;
+mod settings;
+
+pub use ask::{Answers, Ask, FlowId, Form, Question, Resolved, SpentFlows, StoreError};
+pub use builder::{BuildError, ServerBuilder};
+pub use call::Call;
+#[cfg(feature = "macros")]
+pub use compere_macros::{prompt, resource, tool};
+pub use compere_schema::{JsonSchema, schemars};
+pub use compere_seal as seal;
+pub use compere_transport::BoxFuture;
+pub use compere_types as types;
+pub use fleet::Fleet;
+pub use handler::{
+    Args, Blocking, Body, Cancellation, FromCall, Handler, HandlerError, Json, Log, Needs, Output,
+    Param, Progress, Resolving, State, Step, ToolError, blocking,
+};
+#[cfg(feature = "directory")]
+pub use items::Directory;
+pub use items::{IntoItem, Partial, Prompt, Resource, Tool};
+pub use middleware::{FromFn, Middleware, Next, from_fn};
+pub use reply::{Page, Reply};
+pub use server::Server;
+
+/// What the macros' output needs. It is not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use serde;
+
+    pub const fn extractor<T: crate::FromCall>() {}
+    pub const fn argument<T: Argument>() {}
+
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` cannot be an argument",
+        label = "this type is read from the caller's JSON",
+        note = "give it `#[derive(Deserialize, JsonSchema)]`, with the `JsonSchema` that this SDK \
+                re-exports",
+        note = "if it is an extractor of your own, mark the parameter `#[extract]`"
+    )]
+    pub trait Argument {}
+
+    #[diagnostic::do_not_recommend]
+    impl<T: serde::de::DeserializeOwned + crate::JsonSchema> Argument for T {}
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

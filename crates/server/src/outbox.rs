@@ -1,0 +1,136 @@
+//! What a call sends before its reply, and the signal that it was cancelled.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+
+use compere_transport::{Queue, lock};
+use compere_types::jsonrpc::{Message, Notification};
+use compere_types::methods::{Notice, Progressed};
+use tokio::sync::Notify;
+
+use crate::adapter::Event;
+
+/// Notifications that wait for a slow client. Past this, progress merges and logs are dropped.
+const BACKLOG: usize = 1024;
+
+type Tap = Arc<dyn Fn(Notification) -> Option<Notification> + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Outbox {
+    shared: Arc<Shared>,
+    tap: Option<Tap>,
+}
+
+#[derive(Default)]
+struct Shared {
+    queue: Queue<Event>,
+    cancelled: AtomicBool,
+    overflowed: AtomicBool,
+    progress: Mutex<Option<f64>>,
+    on_cancel: Notify,
+    on_take: Notify,
+}
+
+impl Outbox {
+    pub(crate) fn notify(&self, notification: Notification) {
+        let notification = match &self.tap {
+            Some(tap) => tap(notification),
+            None => Some(notification),
+        };
+        let Some(notification) = notification else { return };
+        let is_progress = |event: &Event| matches!(event, Event::Message(Message::Notification(n)) if n.method() == Progressed::NAME);
+        let event = Event::Message(notification.into());
+        let was_dropped = self.shared.queue.edit(|events| {
+            if events.len() >= BACKLOG && is_progress(&event) {
+                events.retain(|event| !is_progress(event));
+            }
+            let is_full = events.len() >= BACKLOG;
+            if !is_full {
+                events.push_back(event);
+            }
+            is_full
+        });
+        if was_dropped == Some(true) && !self.shared.overflowed.swap(true, Ordering::Relaxed) {
+            tracing::warn!(
+                "Dropping notifications: {BACKLOG} of this call's are waiting to be sent"
+            );
+        }
+    }
+
+    /// Notes `done`, if it is more than the call has reported so far.
+    pub(crate) fn advance_progress(&self, done: f64) -> bool {
+        let mut last = lock(&self.shared.progress);
+        let is_further = last.is_none_or(|last| done > last);
+        if is_further {
+            *last = Some(done);
+        }
+        is_further
+    }
+
+    /// Sends a notification, and waits until the transport has taken it.
+    pub(crate) async fn deliver(&self, notification: Notification) {
+        let taken = self.shared.on_take.notified();
+        self.notify(notification);
+        if self.shared.queue.edit(|events| !events.is_empty()) == Some(true) {
+            taken.await;
+        }
+    }
+
+    /// Sends a message of the adapter's own, which layers do not see.
+    pub(crate) fn send(&self, message: impl Into<Message>) {
+        self.shared.queue.push(Event::Message(message.into()));
+    }
+
+    pub(crate) fn release(&self) {
+        let _ = self.shared.queue.push_within(BACKLOG, Event::Release);
+    }
+
+    pub(crate) fn tap(
+        &mut self,
+        tap: impl Fn(Notification) -> Option<Notification> + Send + Sync + 'static,
+    ) {
+        self.tap = Some(match self.tap.take() {
+            Some(outer) => Arc::new(move |notification| outer(tap(notification)?)),
+            None => Arc::new(tap),
+        });
+    }
+
+    pub(crate) fn poll_take(&self, context: &mut Context<'_>) -> Poll<Option<Event>> {
+        let taken = self.shared.queue.poll_pop(context);
+        if let Poll::Ready(Some(_)) = taken {
+            self.shared.on_take.notify_waiters();
+        }
+        taken
+    }
+
+    pub(crate) fn try_take(&self) -> Option<Event> {
+        self.shared.queue.try_pop().inspect(|_| self.shared.on_take.notify_waiters())
+    }
+
+    /// Nothing may follow a call's reply.
+    pub(crate) fn close(&self) {
+        self.shared.queue.close();
+    }
+
+    pub(crate) fn cancel(&self) {
+        self.shared.cancelled.store(true, Ordering::Release);
+        self.close();
+        self.shared.on_cancel.notify_waiters();
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.shared.cancelled.load(Ordering::Acquire)
+    }
+
+    pub(crate) async fn cancelled(&self) {
+        let signal = self.shared.on_cancel.notified();
+        if !self.is_cancelled() {
+            signal.await;
+        }
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+}

@@ -1,0 +1,161 @@
+//! The builder's settings and limits, with their defaults.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use compere_seal::{Clock, SystemClock};
+use compere_types::jsonrpc::Limits;
+use compere_types::{CacheHint, Icon, Implementation, Versions};
+
+use crate::items::ArgumentRules;
+use crate::{Call, Fleet, ServerBuilder};
+
+pub(crate) type Identify = Box<dyn Fn(&Call) -> Option<String> + Send + Sync>;
+
+pub(crate) struct Settings {
+    pub(crate) info: Implementation,
+    pub(crate) instructions: Option<String>,
+    pub(crate) versions: Versions,
+    pub(crate) limits: Limits,
+    pub(crate) page_size: usize,
+    pub(crate) list_cache: CacheHint,
+    pub(crate) is_dynamic: bool,
+    pub(crate) arguments: ArgumentRules,
+    pub(crate) unknown_tool_is_protocol_error: bool,
+    pub(crate) may_skip_validation: bool,
+    pub(crate) max_sessions: usize,
+    pub(crate) session_idle_timeout: Duration,
+    pub(crate) max_listen_streams: usize,
+    pub(crate) max_subscriptions: usize,
+    pub(crate) max_uri_length: usize,
+    pub(crate) audience: Option<String>,
+    pub(crate) identify: Option<Identify>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) round_timeout: Duration,
+    pub(crate) max_rounds: u32,
+    pub(crate) max_state_size: usize,
+    pub(crate) max_spent_flows: usize,
+}
+
+impl Settings {
+    pub(crate) fn new(info: Implementation) -> Self {
+        Self {
+            info,
+            instructions: None,
+            versions: Versions::ALL,
+            limits: Limits::default(),
+            page_size: usize::MAX,
+            list_cache: CacheHint::default(),
+            is_dynamic: false,
+            arguments: ArgumentRules::default(),
+            unknown_tool_is_protocol_error: false,
+            may_skip_validation: false,
+            max_sessions: 100_000,
+            session_idle_timeout: Duration::from_secs(24 * 60 * 60),
+            max_listen_streams: 10_000,
+            max_subscriptions: 1024,
+            max_uri_length: 8192,
+            audience: None,
+            identify: None,
+            clock: Arc::new(SystemClock),
+            round_timeout: Duration::from_secs(600),
+            max_rounds: 10,
+            max_state_size: 256 << 10,
+            max_spent_flows: 1_000_000,
+        }
+    }
+}
+
+/// Declares setters that each store one value.
+macro_rules! setters {
+    ($($(#[$attr:meta])* $name:ident($($value:ident: $ty:ty)?) => |$settings:ident| $store:expr;)*) => {
+        impl ServerBuilder {$(
+            $(#[$attr])*
+            #[must_use]
+            pub fn $name(mut self $(, $value: $ty)?) -> Self {
+                let $settings = &mut self.settings;
+                $store;
+                self
+            }
+        )*}
+    };
+}
+
+setters! {
+    /// Sets the server's name for people.
+    title(title: impl Into<String>) => |s| s.info.title = Some(title.into());
+    /// Says what the server does.
+    description(text: impl Into<String>) => |s| s.info.description = Some(text.into());
+    /// Sets the server's home page.
+    website_url(url: impl Into<String>) => |s| s.info.website_url = Some(url.into());
+    /// Adds an icon.
+    icon(icon: Icon) => |s| s.info.icons.get_or_insert_default().push(icon);
+    /// Tells a model how to use this server.
+    instructions(text: impl Into<String>) => |s| s.instructions = Some(text.into());
+    /// Serves only these revisions. The default is all of them.
+    protocol_versions(versions: impl Into<Versions>) => |s| s.versions = versions.into();
+    /// Splits lists into pages of this many items. By default a list is one page, as many hosts
+    /// read only the first, unless it would come near the size limit of a message.
+    page_size(items: usize) => |s| s.page_size = items.max(1);
+    /// Lets clients cache the lists and `server/discover`. By default they may not.
+    list_cache(hint: CacheHint) => |s| s.list_cache = hint;
+    /// Declares tools, resources and prompts even while there are none, for a server that adds
+    /// them later. By default a server declares the kinds that it has.
+    dynamic() => |s| s.is_dynamic = true;
+    /// Takes tool arguments only as sent. By default `"5"` passes for `5`, and `null` for nothing,
+    /// where the schema would refuse them.
+    strict_arguments() => |s| s.arguments.is_strict = true;
+    /// Drops these keys from any tool's arguments, for hosts that add keys such as `toolCallId`.
+    ignore_keys(keys: impl IntoIterator<Item = impl Into<String>>)
+        => |s| s.arguments.ignored.extend(keys.into_iter().map(Into::into));
+    /// Lets any tool be called with keys that it does not have. A misspelt `dry_run` then goes
+    /// unnoticed, which is why the default is to refuse them.
+    accept_unknown_keys() => |s| s.arguments.accepts_unknown = true;
+    /// Answers a call of an unknown tool with error -32602. By default it gets a failed result,
+    /// which the model can read.
+    unknown_tool_as_protocol_error() => |s| s.unknown_tool_is_protocol_error = true;
+    /// Lets the server start in a build without the `validation` feature. Arguments are then
+    /// checked only by their Rust types. With the feature, this does nothing.
+    dangerously_allow_no_validation() => |s| s.may_skip_validation = true;
+
+    /// Sets the limits on messages and on calls in flight.
+    limits(limits: Limits) => |s| s.limits = limits;
+    /// Sets how many legacy sessions are kept. When that many exist, the longest idle goes. The
+    /// default is 100,000.
+    max_sessions(count: usize) => |s| s.max_sessions = count;
+    /// Sets how long an idle legacy session is kept. The default is 24 hours.
+    session_idle_timeout(timeout: Duration) => |s| s.session_idle_timeout = timeout;
+    /// Sets how many streams may listen for changes at once. The default is 10,000.
+    max_listen_streams(count: usize) => |s| s.max_listen_streams = count;
+    /// Sets how many resources one stream or session may subscribe to. The default is 1,024.
+    max_subscriptions(count: usize) => |s| s.max_subscriptions = count;
+    /// Sets the bytes in a URI that a client names. The default is 8,192.
+    max_uri_length(bytes: usize) => |s| s.max_uri_length = bytes;
+
+    /// Names the service that sealed state is for. The default is the server's name; set this if
+    /// that may change, or if services of one name share keys.
+    audience(audience: impl Into<String>) => |s| s.audience = Some(audience.into());
+    /// Says whom sealed state is bound to. The default is the id of the call's `Principal`.
+    identify(identify: impl Fn(&Call) -> Option<String> + Send + Sync + 'static)
+        => |s| s.identify = Some(Box::new(identify));
+    /// Sets the clock by which sealed state expires, for tests.
+    clock(clock: impl Clock) => |s| s.clock = Arc::new(clock);
+    /// Sets how long the user has to answer one round of questions. The default is ten minutes.
+    round_timeout(timeout: Duration) => |s| s.round_timeout = timeout.min(Duration::from_secs(u32::MAX.into()));
+    /// Sets how many rounds of questions one call may have. The default is 10.
+    max_rounds(count: u32) => |s| s.max_rounds = count;
+    /// Sets the bytes in one sealed state. The default is 256 KiB.
+    max_state_size(bytes: usize) => |s| s.max_state_size = bytes;
+    /// Sets how many finished flows this process remembers, each for two `round_timeout`s. When
+    /// that many are remembered, further ones are refused. The default is 1,000,000.
+    max_spent_flows(count: usize) => |s| s.max_spent_flows = count;
+}
+
+impl ServerBuilder {
+    /// Makes this server one of several replicas. By default it stands alone.
+    #[must_use]
+    pub fn fleet(mut self, fleet: Fleet) -> Self {
+        self.fleet = Some(fleet);
+        self
+    }
+}

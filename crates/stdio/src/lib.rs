@@ -1,0 +1,30 @@
+//! The stdio transport: serve on this process's stdin and stdout, or run a server as a child.
+//!
+//! ```no_run
+//! # async fn run(server: impl compere_transport::Connect) -> Result<(), compere_transport::Error> {
+//! compere_stdio::serve(server).await
+//! # }
+//! ```
+
+#[cfg(feature = "child")]
+mod child;
+#[cfg(feature = "child")]
+mod command;
+mod streams;
+
+#[cfg(feature = "child")]
+pub use command::ChildCommand;
+use compere_transport::{Connect, Error, Lines};
+
+/// Serves `server` on stdin and stdout until stdin closes.
+///
+/// On Unix, from here on, whatever else the process prints goes to stderr and whatever else reads
+/// stdin finds it empty. So a stray `println!`, or a child that inherits the streams, cannot
+/// corrupt the protocol.
+///
+/// # Errors
+/// If a pipe breaks, or if this process has already served on stdio.
+pub async fn serve(server: impl Connect) -> Result<(), Error> {
+    let (input, output) = streams::take()?;
+    compere_transport::serve(server, Lines::new(input, output)).await
+}

@@ -1,0 +1,298 @@
+//! Makes an exchange out of a duplex: the client's side of stdio.
+//!
+//! One task owns the pipe and hands each message to the call that it belongs to. It never waits
+//! for a caller, so one slow reader cannot hold up the rest.
+
+use std::collections::HashMap;
+use std::pin::{Pin, pin};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use compere_types::jsonrpc::{Limits, Malformed, Message, Notification, Request};
+use compere_types::methods::{
+    Cancelled, Discover, Initialize, Listen, Logged, Method, Notice, Progressed,
+};
+use compere_types::{CancelledParams, RequestId, meta};
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use tokio::sync::{Notify, watch};
+
+use crate::{Connect, Duplex, Error, Exchange, Hints, Incoming, Queue, Replies, lock, single_line};
+
+/// Messages that wait for one reader, or for a server that does not read.
+const BACKLOG: usize = 4096;
+/// How long the other direction may go on once one has ended.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// Runs `duplex` on a task of its own, and gives the exchange that calls through it.
+///
+/// Dropping the exchange closes the duplex.
+pub fn drive(duplex: impl Duplex, limits: Limits) -> Arc<dyn Exchange> {
+    let shared = Arc::new(Shared::default());
+    let (running, ended) = watch::channel(());
+    let driver = Driver { shared: shared.clone(), ended };
+    tokio::spawn(async move {
+        let cause = shared.run(&duplex, &limits).await;
+        shared.fail_all(cause);
+        duplex.close().await;
+        drop(running);
+    });
+    Arc::new(driver)
+}
+
+/// Lets a client connect through a duplex that is already open, and so only once.
+#[derive(Debug)]
+pub struct Once<D>(Mutex<Option<D>>);
+
+impl<D: Duplex> Once<D> {
+    /// Wraps `duplex`.
+    pub fn new(duplex: D) -> Self {
+        Self(Mutex::new(Some(duplex)))
+    }
+}
+
+impl<D: Duplex> Connect for Once<D> {
+    fn connect(&self, limits: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
+        Box::pin(async move {
+            let duplex = lock(&self.0).take();
+            let gone = || Error::Closed("the pipe has ended, and cannot be opened again".into());
+            duplex.map(|duplex| drive(duplex, limits)).ok_or_else(gone)
+        })
+    }
+}
+
+struct Driver {
+    shared: Arc<Shared>,
+    ended: watch::Receiver<()>,
+}
+
+#[derive(Default)]
+struct Shared {
+    calls: Mutex<HashMap<RequestId, Arc<Slot>>>,
+    outgoing: Queue<String>,
+    incoming: Queue<Message>,
+    closing: Notify,
+    cause: OnceLock<Error>,
+}
+
+struct Slot {
+    id: RequestId,
+    progress_token: Option<RequestId>,
+    is_stream: bool,
+    /// The handshake is never cancelled: an old server may not survive it.
+    is_handshake: bool,
+    replies: Queue<Result<Message, Error>>,
+}
+
+impl Exchange for Driver {
+    fn call(&self, request: Request, _: Hints) -> Replies {
+        let slot = Arc::new(Slot {
+            id: request.id.clone(),
+            progress_token: request.progress_token(),
+            is_stream: request.method() == Listen::NAME,
+            is_handshake: matches!(request.method(), Initialize::NAME | Discover::NAME),
+            replies: Queue::default(),
+        });
+        lock(&self.shared.calls).insert(slot.id.clone(), slot.clone());
+        if !self.shared.outgoing.push(single_line(Message::from(request).encode())) {
+            self.shared.settle(&slot.id, Err(self.shared.cause()));
+        }
+        Box::pin(Pending { shared: self.shared.clone(), slot })
+    }
+
+    fn send(&self, message: Message) -> BoxFuture<'_, Result<(), Error>> {
+        let sent = self.shared.outgoing.push_within(BACKLOG, single_line(message.encode()));
+        std::future::ready(sent.map_err(|_| self.shared.cause())).boxed()
+    }
+
+    fn incoming(&self) -> BoxFuture<'_, Incoming> {
+        let shared = self.shared.clone();
+        let messages = stream::poll_fn(move |context| shared.incoming.poll_pop(context));
+        std::future::ready(messages.boxed()).boxed()
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        self.shared.close();
+        let mut ended = self.ended.clone();
+        Box::pin(async move { drop(ended.changed().await) })
+    }
+
+    fn is_closed(&self) -> bool {
+        self.shared.outgoing.is_closed()
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.shared.close();
+    }
+}
+
+impl Shared {
+    fn close(&self) {
+        self.cause.get_or_init(|| Error::Closed("the client closed it".into()));
+        self.outgoing.close();
+        self.closing.notify_one();
+    }
+
+    fn cause(&self) -> Error {
+        let stuck = || Error::Closed("the server is not reading its input".into());
+        self.cause.get().cloned().unwrap_or_else(stuck)
+    }
+
+    /// Carries messages until the connection ends, and says why it did.
+    async fn run(&self, duplex: &impl Duplex, limits: &Limits) -> Error {
+        let mut read = pin!(async {
+            loop {
+                match duplex.receive(limits.max_message_size).await {
+                    Ok(Some(frame)) => {
+                        frame.parse(limits).into_messages().for_each(|m| self.route(m))
+                    }
+                    Ok(None) => return Error::Closed("the server closed it".into()),
+                    Err(error) => return error,
+                }
+            }
+        });
+        let write = async {
+            while let Some(first) = self.outgoing.pop().await {
+                let rest = std::iter::from_fn(|| self.outgoing.try_pop());
+                duplex.send(&[first].into_iter().chain(rest).collect::<Vec<_>>()).await?;
+            }
+            Ok(())
+        };
+        let stuck = async {
+            self.closing.notified().await;
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            biased;
+            written = write => match written {
+                Ok(()) => self.cause(),
+                // The reading side knows more, such as how a child ended.
+                Err(error) => tokio::time::timeout(GRACE, read).await.unwrap_or(error),
+            },
+            cause = &mut read => cause,
+            () = stuck => self.cause(),
+        }
+    }
+
+    fn fail_all(&self, cause: Error) {
+        let cause = self.cause.get_or_init(|| cause);
+        self.outgoing.close();
+        self.incoming.close();
+        for slot in std::mem::take(&mut *lock(&self.calls)).into_values() {
+            slot.end(Err(cause.clone()));
+        }
+    }
+
+    fn settle(&self, id: &RequestId, last: Result<Message, Error>) {
+        let slot = lock(&self.calls).remove(id);
+        if let Some(slot) = slot {
+            slot.end(last);
+        }
+    }
+
+    fn route(&self, message: Result<Message, Malformed>) {
+        match message {
+            Ok(Message::Response(response)) => {
+                match response.id.clone().or_else(|| self.sole_call()) {
+                    Some(id) => self.settle(&id, Ok(response.into())),
+                    None => tracing::warn!(outcome = ?response.outcome, "A response names no call"),
+                }
+            }
+            Ok(Message::Notification(notification)) => self.route_notification(notification),
+            Ok(request) => self.unsolicited(request),
+            Err(Malformed { id: Some(id), error, is_response: true, .. }) => {
+                self.settle(&id, Err(Error::BadAnswer(error.message)));
+            }
+            Err(malformed) => {
+                tracing::warn!(error = ?malformed.error.message, "Skipped a line from the server");
+                if malformed.id.is_some()
+                    && let Some(refusal) = malformed.into_response()
+                {
+                    let _ = self.outgoing.push_within(BACKLOG, single_line(refusal.encode()));
+                }
+            }
+        }
+    }
+
+    fn route_notification(&self, notification: Notification) {
+        let id_in = |object: &compere_types::RawObject, key| RequestId::from_raw(object.get(key)?);
+        let params = &notification.params;
+        let owner = match notification.method() {
+            Progressed::NAME => id_in(&params.fields, meta::PROGRESS_TOKEN)
+                .and_then(|token| self.call_with_token(token)),
+            Logged::NAME => self.sole_call(),
+            Cancelled::NAME => id_in(&params.fields, "requestId"),
+            _ => id_in(&params.meta, meta::SUBSCRIPTION_ID),
+        };
+        let slot = owner.and_then(|id| lock(&self.calls).get(&id).cloned());
+        match slot {
+            Some(slot) if notification.method() == Cancelled::NAME && slot.is_stream => {
+                self.settle(
+                    &slot.id,
+                    Err(Error::Closed("the server ended the subscription".into())),
+                );
+            }
+            Some(slot) if notification.method() != Cancelled::NAME => {
+                let is_full = slot.replies.push_within(BACKLOG, Ok(notification.into())).is_err();
+                // A call can miss progress. A subscriber must know that it missed a change.
+                if is_full && slot.is_stream {
+                    slot.end(Err(Error::Closed("the subscription was read too slowly".into())));
+                }
+            }
+            _ => self.unsolicited(notification.into()),
+        }
+    }
+
+    fn unsolicited(&self, message: Message) {
+        if self.incoming.push_within(BACKLOG, message).is_err() {
+            tracing::warn!("Dropped a message from the server: {BACKLOG} others are waiting");
+        }
+    }
+
+    fn call_with_token(&self, token: RequestId) -> Option<RequestId> {
+        let calls = lock(&self.calls);
+        let has_it = |slot: &&Arc<Slot>| slot.progress_token.as_ref() == Some(&token);
+        let slot = calls.get(&token).filter(has_it).or_else(|| calls.values().find(has_it))?;
+        Some(slot.id.clone())
+    }
+
+    /// A message that names no call can only belong to the one in flight.
+    fn sole_call(&self) -> Option<RequestId> {
+        let calls = lock(&self.calls);
+        let mut plain = calls.values().filter(|slot| !slot.is_stream);
+        plain.next().filter(|_| plain.next().is_none()).map(|slot| slot.id.clone())
+    }
+}
+
+impl Slot {
+    fn end(&self, last: Result<Message, Error>) {
+        self.replies.push(last);
+        self.replies.close();
+    }
+}
+
+struct Pending {
+    shared: Arc<Shared>,
+    slot: Arc<Slot>,
+}
+
+impl Stream for Pending {
+    type Item = Result<Message, Error>;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.slot.replies.poll_pop(context)
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        let was_in_flight = lock(&self.shared.calls).remove(&self.slot.id).is_some();
+        if was_in_flight && !self.slot.is_handshake {
+            let cancel = Notification::of::<Cancelled>(&CancelledParams::new(self.slot.id.clone()));
+            self.shared.outgoing.push(single_line(Message::from(cancel).encode()));
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Writes envelopes around parts that are already text.
+
+use std::fmt::Write;
+
+use super::{Message, Params, RequestId, Response};
+use crate::RawJson;
+use crate::raw::write_string;
+
+/// Room for the envelope's own keys, an id and a method.
+const ENVELOPE: usize = 96;
+
+impl Message {
+    /// The message as JSON text. Parts that a peer or a handler gave as text may hold line breaks.
+    pub fn encode(&self) -> String {
+        match self {
+            Self::Request(request) => call(Some(&request.id), &request.method, &request.params),
+            Self::Notification(notification) => {
+                call(None, &notification.method, &notification.params)
+            }
+            Self::Response(response) => response.encode(),
+        }
+    }
+}
+
+impl Response {
+    /// The response as JSON text.
+    pub fn encode(&self) -> String {
+        let error;
+        let (key, body) = match &self.outcome {
+            Ok(result) => (r#","result":"#, result),
+            Err(object) => {
+                error = RawJson::encode(object).expect("an error always serialises");
+                (r#","error":"#, &error)
+            }
+        };
+        let mut out = open(self.id.as_ref(), body.as_str().len());
+        out.extend([key, body.as_str(), "}"]);
+        out
+    }
+
+    /// The responses to a batch, as one JSON array.
+    pub fn encode_batch(responses: &[Self]) -> String {
+        format!("[{}]", responses.iter().map(Self::encode).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl Params {
+    pub(super) fn text_len(&self) -> usize {
+        self.fields.text_len() + self.meta.text_len() + r#","_meta":"#.len()
+    }
+
+    pub(super) fn write(&self, out: &mut String) {
+        self.fields.write(out);
+        if !self.meta.is_empty() {
+            out.pop();
+            out.push_str(if self.fields.is_empty() { r#""_meta":"# } else { r#","_meta":"# });
+            self.meta.write(out);
+            out.push('}');
+        }
+    }
+}
+
+fn open(id: Option<&RequestId>, body_len: usize) -> String {
+    let mut out = String::with_capacity(ENVELOPE + body_len);
+    out.push_str(r#"{"jsonrpc":"2.0""#);
+    if let Some(id) = id {
+        out.push_str(r#","id":"#);
+        match id {
+            RequestId::Number(number) => write!(out, "{number}").expect("a string takes any text"),
+            RequestId::String(text) => write_string(&mut out, text),
+        }
+    }
+    out
+}
+
+fn call(id: Option<&RequestId>, method: &str, params: &Params) -> String {
+    let mut out = open(id, params.text_len());
+    out.push_str(r#","method":"#);
+    write_string(&mut out, method);
+    if !(params.fields.is_empty() && params.meta.is_empty()) {
+        out.push_str(r#","params":"#);
+        params.write(&mut out);
+    }
+    out.push('}');
+    out
+}

@@ -1,0 +1,286 @@
+//! JSON that stays text, so that a message is read once and its parts share one buffer.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bytestring::ByteString;
+use serde::de::{DeserializeSeed, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// One well-formed JSON value, as text. Cloning it copies no bytes.
+///
+/// ```
+/// use compere_types::RawJson;
+///
+/// let raw = RawJson::encode(&[1, 2])?;
+/// assert_eq!(raw.as_str(), "[1,2]");
+/// assert_eq!(raw.decode::<Vec<u8>>()?, [1, 2]);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct RawJson(ByteString);
+
+impl RawJson {
+    /// `{}`.
+    pub const fn empty_object() -> Self {
+        Self(ByteString::from_static("{}"))
+    }
+
+    /// Serialises `value`.
+    pub fn encode<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {
+        serde_json::to_string(value).map(Self::trusted)
+    }
+
+    /// Takes text that the caller has built from well-formed parts, without reading it again.
+    pub fn trusted(text: String) -> Self {
+        Self(text.into())
+    }
+
+    pub(crate) fn within(source: &ByteString, value: &RawValue) -> Self {
+        Self(source.slice_ref(value.get()))
+    }
+
+    /// Deserialises the text.
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        serde_json::from_str(&self.0)
+    }
+
+    /// The JSON text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The string that this holds, if it is one.
+    pub fn to_str(&self) -> Option<Cow<'_, str>> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if inner.contains('\\') { self.decode().ok().map(Cow::Owned) } else { Some(inner.into()) }
+    }
+
+    /// Whether this is an object.
+    pub fn is_object(&self) -> bool {
+        self.0.starts_with('{')
+    }
+
+    /// Whether this is `null`.
+    pub fn is_null(&self) -> bool {
+        self.0 == "null"
+    }
+
+    /// Splits an object into its members, which stay text.
+    pub fn members(&self) -> serde_json::Result<RawObject> {
+        Members(&self.0).deserialize(&mut serde_json::Deserializer::from_str(&self.0))
+    }
+
+    /// A copy that does not keep the message that this came from in memory.
+    #[must_use]
+    pub fn detached(&self) -> Self {
+        Self::trusted(self.as_str().to_owned())
+    }
+}
+
+impl From<&Value> for RawJson {
+    fn from(value: &Value) -> Self {
+        Self::encode(value).expect("a `Value` always serialises")
+    }
+}
+
+impl From<Value> for RawJson {
+    fn from(value: Value) -> Self {
+        Self::from(&value)
+    }
+}
+
+impl From<&str> for RawJson {
+    /// Makes a JSON string.
+    fn from(text: &str) -> Self {
+        Self::encode(text).expect("a string always serialises")
+    }
+}
+
+impl PartialEq<Value> for RawJson {
+    fn eq(&self, other: &Value) -> bool {
+        self.decode::<Value>().is_ok_and(|value| value == *other)
+    }
+}
+
+impl fmt::Debug for RawJson {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Display for RawJson {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Serialize for RawJson {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.decode::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for RawJson {
+    // Through `Value`, because `RawValue` cannot be read inside a user's tagged or flattened type.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(Self::from)
+    }
+}
+
+/// A JSON object whose values are still text. Of a repeated key, the last value counts.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct RawObject(pub(crate) Vec<(ByteString, RawJson)>);
+
+impl RawObject {
+    /// The value of `key`. `null` reads as unset.
+    pub fn get(&self, key: &str) -> Option<&RawJson> {
+        let (_, value) = self.0.iter().rfind(|(name, _)| *name == *key)?;
+        (!value.is_null()).then_some(value)
+    }
+
+    /// The value of `key`, if it is a string.
+    pub fn get_str(&self, key: &str) -> Option<Cow<'_, str>> {
+        self.get(key)?.to_str()
+    }
+
+    /// Deserialises the value of `key`, if there is one.
+    pub fn decode_key<'a, T: Deserialize<'a>>(
+        &'a self,
+        key: &str,
+    ) -> serde_json::Result<Option<T>> {
+        self.get(key).map(RawJson::decode).transpose()
+    }
+
+    /// Sets `key`.
+    pub fn insert(&mut self, key: impl Into<Cow<'static, str>>, value: impl Into<RawJson>) {
+        let key = match key.into() {
+            Cow::Borrowed(key) => ByteString::from_static(key),
+            Cow::Owned(key) => key.into(),
+        };
+        self.remove(&key);
+        self.0.push((key, value.into()));
+    }
+
+    /// Sets every key that `other` has.
+    pub fn merge(&mut self, other: &Self) {
+        self.0.retain(|(key, _)| other.0.iter().all(|(name, _)| name != key));
+        self.0.extend_from_slice(&other.0);
+    }
+
+    /// Takes `key` out, and gives its value even if that is `null`.
+    pub fn remove(&mut self, key: &str) -> Option<RawJson> {
+        self.0.extract_if(.., |(name, _)| *name == *key).last().map(|(_, value)| value)
+    }
+
+    /// The members, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &RawJson)> {
+        self.0.iter().map(|(key, value)| (&**key, value))
+    }
+
+    /// Whether there are no members.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Joins the members into one text.
+    pub fn to_json(&self) -> RawJson {
+        let mut text = String::with_capacity(self.text_len());
+        self.write(&mut text);
+        RawJson::trusted(text)
+    }
+
+    pub(crate) fn text_len(&self) -> usize {
+        2 + self.iter().map(|(key, value)| key.len() + value.0.len() + 4).sum::<usize>()
+    }
+
+    pub(crate) fn write(&self, out: &mut String) {
+        out.push('{');
+        for (index, (key, value)) in self.iter().enumerate() {
+            if index > 0 {
+                out.push(',');
+            }
+            write_string(out, key);
+            out.push(':');
+            out.push_str(value.as_str());
+        }
+        out.push('}');
+    }
+}
+
+impl fmt::Debug for RawObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+/// Appends `text` as a JSON string.
+pub(crate) fn write_string(out: &mut String, text: &str) {
+    if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+        out.extend(["\"", text, "\""]);
+    } else {
+        out.push_str(RawJson::from(text).as_str());
+    }
+}
+
+/// A JSON string, borrowed unless it has escapes.
+#[derive(Deserialize)]
+pub(crate) struct Text<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);
+
+impl Text<'_> {
+    pub(crate) fn within(self, source: &ByteString) -> ByteString {
+        match self.0 {
+            Cow::Borrowed(text) => source.slice_ref(text),
+            Cow::Owned(text) => text.into(),
+        }
+    }
+}
+
+/// Reads an object out of the text that it holds. `null` reads as an empty one.
+pub(crate) struct Members<'a>(pub(crate) &'a ByteString);
+
+impl<'de> DeserializeSeed<'de> for Members<'de> {
+    type Value = RawObject;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<RawObject, D::Error> {
+        deserializer.deserialize_option(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = RawObject;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_none<E>(self) -> Result<RawObject, E> {
+        Ok(RawObject::default())
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<RawObject, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<RawObject, A::Error> {
+        let mut members = Vec::new();
+        while let Some((key, value)) = map.next_entry::<Text<'de>, &RawValue>()? {
+            members.push((key.within(self.0), RawJson::within(self.0, value)));
+        }
+        Ok(RawObject(members))
+    }
+}
+
+/// Words a decoding error for the peer that caused it.
+pub fn describe_json_error(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    if text.contains("surrogate") || text.contains("end of hex escape") {
+        return format!(
+            "a string holds half of a surrogate pair, such as an emoji cut in two; \
+             send whole characters ({text})"
+        );
+    }
+    crate::excerpt(&text).into_owned()
+}
