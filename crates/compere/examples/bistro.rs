@@ -7,13 +7,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use compere::server::Fleet;
-use compere::{Args, Ask, JsonSchema, Resolved, Server, State, ToolError, resource, tool};
+use compere::{
+    Args, Ask, JsonSchema, Resolved, Server, State, ToolError, resource, schemars, tool,
+};
 use serde::Deserialize;
 
 type Bookings = Arc<AtomicU64>;
 
 #[derive(Deserialize, JsonSchema)]
-#[schemars(crate = "compere::schemars")]
 struct Booking {
     /// The day of the visit, such as Friday.
     date: String,
