@@ -1,1 +1,25 @@
 //! Runs the Rust snippets of the README and the docs as tests.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/asking.md")]
+mod asking {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/clients.md")]
+mod clients {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/limits.md")]
+mod limits {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/sealed-state.md")]
+mod sealed_state {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/servers.md")]
+mod servers {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/transports.md")]
+mod transports {}
