@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use compere_types::jsonrpc::Request;
 use compere_types::methods::{Method, Ping};
 use compere_types::{
-    ElicitAction, ErrorCode, ErrorObject, InputRequest, ListRootsResult, RawJson, excerpt,
+    ElicitAction, ErrorCode, ErrorObject, InputKind, InputRequest, ListRootsResult, RawJson,
 };
 use futures_util::FutureExt;
 use serde_json::{Value, json};
@@ -36,8 +36,9 @@ async fn run_handler(settings: &Settings, question: InputRequest) -> Result<Valu
     let is_declared = question.lacking(&settings.capabilities).is_none();
     let unsupported =
         |what| ErrorObject::new(ErrorCode::METHOD_NOT_FOUND, format!("{what} not supported"));
-    match question {
-        InputRequest::Elicit(params) => {
+    let unknown = ErrorObject::method_not_found(question.method(), None);
+    match question.kind {
+        InputKind::Elicit(params) => {
             let handler = settings.elicit.as_ref().filter(|_| is_declared);
             let handler = handler.ok_or_else(|| unsupported("Elicitation"))?;
             // A handler may pass the URL straight to a browser.
@@ -59,16 +60,16 @@ async fn run_handler(settings: &Settings, question: InputRequest) -> Result<Valu
             }
             Ok(json!(result))
         }
-        InputRequest::Sample(params) => {
+        InputKind::Sample(params) => {
             let handler = settings.sample.as_ref().filter(|_| is_declared);
             Ok(json!(handler.ok_or_else(|| unsupported("Sampling"))?(*params).await?))
         }
-        InputRequest::Roots(_) => {
+        InputKind::Roots(_) => {
             let handler = settings.roots.as_ref().filter(|_| is_declared);
             Ok(json!(ListRootsResult::new(
                 handler.ok_or_else(|| unsupported("List roots"))?(()).await?
             )))
         }
-        other => Err(ErrorObject::method_not_found(&excerpt(other.method()), None)),
+        _ => Err(unknown),
     }
 }

@@ -52,7 +52,17 @@ impl InputRequired {
 /// One question to a client.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub enum InputRequest {
+pub struct InputRequest {
+    /// What is asked.
+    pub kind: InputKind,
+    /// Fields beside `method` and `params` that this release does not know.
+    pub extra: JsonObject,
+}
+
+/// What a question asks.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum InputKind {
     /// For the user.
     Elicit(Box<ElicitParams>),
     /// For the model.
@@ -68,30 +78,31 @@ impl InputRequest {
     pub fn decode(method: &str, params: Option<RawJson>) -> serde_json::Result<Self> {
         let text = params.as_ref().map_or("null", RawJson::as_str);
         match method {
-            Elicit::NAME => serde_json::from_str(text).map(Self::Elicit),
-            CreateMessage::NAME => serde_json::from_str(text).map(Self::Sample),
-            ListRoots::NAME => serde_json::from_str(text).map(Self::Roots),
-            _ => Ok(Self::Other(method.to_owned(), params)),
+            Elicit::NAME => serde_json::from_str(text).map(InputKind::Elicit),
+            CreateMessage::NAME => serde_json::from_str(text).map(InputKind::Sample),
+            ListRoots::NAME => serde_json::from_str(text).map(InputKind::Roots),
+            _ => Ok(InputKind::Other(method.to_owned(), params)),
         }
+        .map(Self::from)
     }
 
     /// The method that asks it.
     pub fn method(&self) -> &str {
-        match self {
-            Self::Elicit(_) => Elicit::NAME,
-            Self::Sample(_) => CreateMessage::NAME,
-            Self::Roots(_) => ListRoots::NAME,
-            Self::Other(method, _) => method,
+        match &self.kind {
+            InputKind::Elicit(_) => Elicit::NAME,
+            InputKind::Sample(_) => CreateMessage::NAME,
+            InputKind::Roots(_) => ListRoots::NAME,
+            InputKind::Other(method, _) => method,
         }
     }
 
     /// Its parameters, for sending it as a request.
     pub fn params(&self) -> serde_json::Result<Params> {
-        match self {
-            Self::Elicit(params) => Params::encode(params),
-            Self::Sample(params) => Params::encode(params),
-            Self::Roots(params) => Params::encode(params),
-            Self::Other(_, params) => Params::encode(params),
+        match &self.kind {
+            InputKind::Elicit(params) => Params::encode(params),
+            InputKind::Sample(params) => Params::encode(params),
+            InputKind::Roots(params) => Params::encode(params),
+            InputKind::Other(_, params) => Params::encode(params),
         }
     }
 
@@ -100,33 +111,39 @@ impl InputRequest {
         &self,
         client: &ClientCapabilities,
     ) -> Option<(&'static str, ClientCapabilities)> {
-        let (declared, name, path): (_, _, &[_]) = match self {
-            Self::Elicit(params) if params.is_url() => {
+        let (declared, name, path): (_, _, &[_]) = match &self.kind {
+            InputKind::Elicit(params) if params.is_url() => {
                 (client.url_elicitation(), "URL elicitation", &["elicitation", "url"])
             }
-            Self::Elicit(_) => {
+            InputKind::Elicit(_) => {
                 (client.form_elicitation(), "form elicitation", &["elicitation", "form"])
             }
-            Self::Sample(params) if params.uses_tools() => {
+            InputKind::Sample(params) if params.uses_tools() => {
                 (client.sampling_tools(), "sampling tools", &["sampling", "tools"])
             }
-            Self::Sample(_) => (client.sampling(), "sampling", &["sampling"]),
-            Self::Roots(_) => (client.roots(), "roots", &["roots"]),
-            Self::Other(..) => return None,
+            InputKind::Sample(_) => (client.sampling(), "sampling", &["sampling"]),
+            InputKind::Roots(_) => (client.roots(), "roots", &["roots"]),
+            InputKind::Other(..) => return None,
         };
         (!declared).then(|| (name, ClientCapabilities::default().with(path)))
     }
 }
 
+impl From<InputKind> for InputRequest {
+    fn from(kind: InputKind) -> Self {
+        Self { kind, extra: JsonObject::new() }
+    }
+}
+
 impl From<ElicitParams> for InputRequest {
     fn from(params: ElicitParams) -> Self {
-        Self::Elicit(Box::new(params))
+        InputKind::Elicit(Box::new(params)).into()
     }
 }
 
 impl From<CreateMessageParams> for InputRequest {
     fn from(params: CreateMessageParams) -> Self {
-        Self::Sample(Box::new(params))
+        InputKind::Sample(Box::new(params)).into()
     }
 }
 
@@ -134,13 +151,14 @@ impl Serialize for InputRequest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("method", self.method())?;
-        match self {
-            Self::Elicit(params) => map.serialize_entry("params", params)?,
-            Self::Sample(params) => map.serialize_entry("params", params)?,
-            Self::Roots(Some(params)) => map.serialize_entry("params", params)?,
-            Self::Other(_, Some(params)) => map.serialize_entry("params", params)?,
-            Self::Roots(None) | Self::Other(_, None) => {}
+        match &self.kind {
+            InputKind::Elicit(params) => map.serialize_entry("params", params)?,
+            InputKind::Sample(params) => map.serialize_entry("params", params)?,
+            InputKind::Roots(Some(params)) => map.serialize_entry("params", params)?,
+            InputKind::Other(_, Some(params)) => map.serialize_entry("params", params)?,
+            InputKind::Roots(None) | InputKind::Other(_, None) => {}
         }
+        self.extra.iter().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
         map.end()
     }
 }
@@ -160,10 +178,13 @@ impl<'de> Deserialize<'de> for InputRequest {
         struct Wire {
             method: String,
             params: Option<AnyParams>,
+            #[serde(flatten)]
+            extra: JsonObject,
         }
 
-        let Wire { method, params } = Wire::deserialize(deserializer)?;
+        let Wire { method, params, extra } = Wire::deserialize(deserializer)?;
         let params = params.as_ref().map(RawJson::encode).transpose();
-        params.and_then(|params| Self::decode(&method, params)).map_err(serde::de::Error::custom)
+        let question = params.and_then(|params| Self::decode(&method, params));
+        Ok(Self { extra, ..question.map_err(serde::de::Error::custom)? })
     }
 }

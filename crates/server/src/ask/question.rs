@@ -10,7 +10,7 @@ use compere_schema::{Formats, JsonSchema, UnknownKeys, Validator};
 use compere_transport::{BoxFuture, lock};
 use compere_types::{
     ClientCapabilities, CreateMessageParams, CreateMessageResult, ElicitAction, ElicitParams,
-    ElicitResult, FormSchema, InputRequest, JsonObject, ListRootsResult, RawJson, Root,
+    ElicitResult, FormSchema, InputKind, InputRequest, JsonObject, ListRootsResult, RawJson, Root,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -126,7 +126,7 @@ impl Ask {
 
     /// Asks for the directories that the client lets servers work in.
     pub fn roots(&self, key: impl Into<String>) -> Question<Vec<Root>> {
-        let question = InputRequest::Roots(Some(compere_types::Empty::new()));
+        let question = InputKind::Roots(Some(compere_types::Empty::new())).into();
         self.question(key, question, |answer| {
             parse::<ListRootsResult>(answer).map(|list| Ok(list.roots))
         })
@@ -205,7 +205,7 @@ impl Ask {
                 }
                 Some((Err(reason), _)) => {
                     tracing::debug!(key, "An answer is not valid, and is asked for again");
-                    if let InputRequest::Elicit(params) = &mut question {
+                    if let InputKind::Elicit(params) = &mut question.kind {
                         params.message += &format!("\n\nThe last answer was not valid: {reason}");
                     }
                 }

@@ -1,22 +1,22 @@
 //! Questions in the forms that a legacy client can show, and its answers back in the one form.
 
 use compere_types::{
-    Feature, FormSchema, InputRequest, JsonObject, ProtocolVersion, SamplingContent,
+    Feature, FormSchema, InputKind, InputRequest, JsonObject, ProtocolVersion, SamplingContent,
     SamplingMessage,
 };
 use serde_json::{Value, json};
 
 /// `question` as a request to a legacy client.
 pub(crate) fn fit_question(mut question: InputRequest, version: ProtocolVersion) -> InputRequest {
-    match &mut question {
-        InputRequest::Elicit(params) if params.is_url() => {
+    match &mut question.kind {
+        InputKind::Elicit(params) if params.is_url() => {
             params.elicitation_id.get_or_insert_with(|| crate::hex(&compere_seal::random::<16>()));
         }
-        InputRequest::Elicit(params) if !version.has(Feature::RichForms) => {
+        InputKind::Elicit(params) if !version.has(Feature::RichForms) => {
             params.mode = None;
             params.requested_schema = params.requested_schema.take().map(plain_form);
         }
-        InputRequest::Sample(params) if !version.has(Feature::SamplingTools) => {
+        InputKind::Sample(params) if !version.has(Feature::SamplingTools) => {
             let one_block_each = |message: SamplingMessage| {
                 let blocks = message.content.blocks().to_vec().into_iter();
                 blocks.map(move |block| {
@@ -32,7 +32,8 @@ pub(crate) fn fit_question(mut question: InputRequest, version: ProtocolVersion)
 
 /// Undoes on `answer` what [`fit_question`] did to `question`.
 pub(crate) fn fit_answer(question: &InputRequest, answer: &mut Value, version: ProtocolVersion) {
-    let (InputRequest::Elicit(params), false) = (question, version.has(Feature::RichForms)) else {
+    let (InputKind::Elicit(params), false) = (&question.kind, version.has(Feature::RichForms))
+    else {
         return;
     };
     let Some(values) = answer.get_mut("content").and_then(Value::as_object_mut) else { return };
