@@ -1,0 +1,53 @@
+//! The rules on which crate may depend on what.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+
+use crate::process::read;
+use crate::tools::cargo;
+
+const WEB: &[&str] = &["hyper", "axum", "reqwest", "rustls"];
+
+/// A crate, and the crates that must not be in its tree with all its features on.
+const RULES: &[(&str, &[&[&str]])] = &[
+    ("compere-types", &[&["tokio"], WEB]),
+    ("compere-seal", &[&["compere-types", "tokio"], WEB]),
+    ("compere-security", &[&["compere-types"], WEB]),
+    ("compere-schema", &[&["tokio"], WEB]),
+    ("compere-transport", &[&["compere-server", "compere-client"], WEB]),
+    ("compere-server", &[&["compere-client"], WEB]),
+    ("compere-stdio", &[&["compere-server", "compere-client"], WEB]),
+    ("compere-client", &[&["compere-server", "axum"]]),
+    ("compere-http-server", &[&["compere-client", "reqwest", "rustls"]]),
+    ("compere-http-client", &[&["compere-server", "compere-client"]]),
+];
+
+pub(crate) fn check() -> Result<()> {
+    let mut faults = Vec::new();
+    let mut check = |name: &str, features: &[&str], banned: &[&[&str]]| {
+        let tree = read(
+            cargo()
+                .args(["tree", "--edges", "normal", "--prefix", "none", "-p", name])
+                .args(features),
+        )?;
+        let crates: BTreeSet<_> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
+        let found = banned.concat().into_iter().filter(|banned| crates.contains(banned));
+        faults.extend(
+            found.map(|banned| format!("{name} {} depends on {banned}", features.join(" "))),
+        );
+        anyhow::Ok(())
+    };
+    for (name, banned) in RULES {
+        check(name, &["--all-features"], banned)?;
+    }
+    check(
+        "compere",
+        &["--no-default-features", "--features", "server,stdio,validation"],
+        &[WEB, &["compere-client"]],
+    )?;
+    check("compere-server", &["--no-default-features"], &[&["jsonschema"]])?;
+    ensure!(faults.is_empty(), "{}", faults.join("\n"));
+    println!("The crate graph keeps its rules.");
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! Lints and type-checks what `cargo clippy --workspace` does not reach.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::interop::{MCP, NODE_PEERS, OLD_MCP};
+use crate::process::run;
+use crate::tools::{self, Npm, cargo, outside, root};
+
+const RUST_PEERS: &[&str] = &["tests/interop/rmcp"];
+
+pub(crate) fn check() -> Result<()> {
+    let linters = tools::python("python-linters", &["ruff==0.17.8", "mypy==2.5.0"])?;
+    let module = |name: &str| {
+        let mut command = Command::new(&linters);
+        command.args(["-m", name]).current_dir(root().join("tests"));
+        command
+    };
+    run(module("ruff").args(["check", "--no-cache"]))?;
+    run(module("ruff").args(["format", "--no-cache", "--check"]))?;
+    // Each script is checked against the release of the SDK that it runs on.
+    for (release, scripts) in [
+        (MCP, ["--exclude", "old_peer", "."].as_slice()),
+        (OLD_MCP[1], &["interop/python/old_peer.py"]),
+    ] {
+        let mut mypy = module("mypy");
+        mypy.args(["--strict", "--cache-dir"]).arg(tools::scratch("mypy-cache").join(release));
+        run(mypy.arg("--python-executable").arg(crate::interop::python(release)?).args(scripts))?;
+    }
+
+    let node = Npm::install(NODE_PEERS)?;
+    run(node.command("oxlint").args([
+        "--deny-warnings",
+        "--no-ignore",
+        "--ignore-pattern",
+        "node_modules",
+        ".",
+    ]))?;
+    run(&mut node.command("tsc"))?;
+
+    for folder in RUST_PEERS {
+        run(cargo()
+            .args(["fmt", "--check", "--manifest-path"])
+            .arg(root().join(folder).join("Cargo.toml")))?;
+        run(outside("clippy", folder).args(["--all-targets", "--", "--deny", "warnings"]))?;
+    }
+    Ok(())
+}

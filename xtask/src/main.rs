@@ -1,0 +1,35 @@
+//! The repository's own commands. Run `cargo xtask` for the list.
+
+mod conformance;
+mod graph;
+mod interop;
+mod lint;
+mod process;
+mod tools;
+
+use anyhow::{Result, bail};
+
+use crate::process::run;
+
+const USAGE: &str = "usage: cargo xtask COMMAND
+
+  conformance [PREFIX]  run the official suite against the fixtures, or the scenarios that start so
+  interop [TEXT]        run the other SDKs against this one, or the pairings that mention TEXT
+  vectors DIR           check against the specification's schemas and examples, and RFC 6570's vectors
+  graph                 check which crate depends on what
+  lint                  lint and type-check the helpers that are not part of the workspace";
+
+fn main() -> Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+    match arguments.as_slice() {
+        ["conformance", filter @ ..] => conformance::check(filter.first().unwrap_or(&"")),
+        ["interop", filter @ ..] => interop::check(filter.first().unwrap_or(&"")),
+        ["vectors", folder] => {
+            run(std::process::Command::new(tools::programs()?.join("vectors")).arg(folder))
+        }
+        ["graph"] => graph::check(),
+        ["lint"] => lint::check(),
+        _ => bail!("{USAGE}"),
+    }
+}
