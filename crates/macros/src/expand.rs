@@ -54,6 +54,7 @@ fn item_function(
     let uri = uri.into_iter();
     Ok(quote! {
         #(#docs)*
+        #[allow(clippy::redundant_closure)]
         #visibility fn #ident() -> #sdk::#item {
             #[allow(clippy::too_many_arguments, clippy::unused_async, clippy::needless_pass_by_value)]
             #function

@@ -41,6 +41,7 @@ pub fn input_schema<T: JsonSchema + ?Sized>(unknown: UnknownKeys) -> JsonObject 
     let mut schema = generate::<T>(SchemaSettings::draft2020_12().for_deserialize());
     let closes = unknown == UnknownKeys::Refuse;
     visit(&mut schema, false, &mut |schema, shares_object| {
+        share_out_properties(schema);
         drop_null_from_optional(schema);
         simplify(schema);
         split_types(schema);
@@ -123,6 +124,30 @@ fn simplify(schema: &mut JsonObject) {
     flatten_tuple(schema);
     fold_constants(schema);
     spell_out_numeric_enum(schema);
+}
+
+/// A struct with a flattened enum comes as its own fields beside a union. With those fields moved
+/// into each variant, every variant is a whole object that can refuse unknown keys.
+fn share_out_properties(schema: &mut JsonObject) {
+    let unions: Vec<_> = UNIONS.into_iter().filter(|union| schema.contains_key(*union)).collect();
+    let (&[union @ ("oneOf" | "anyOf")], true) =
+        (unions.as_slice(), schema.contains_key("properties"))
+    else {
+        return;
+    };
+    let is_object = |variant: &Value| variant["type"] == "object";
+    if !schema[union].as_array().is_some_and(|variants| variants.iter().all(is_object)) {
+        return;
+    }
+    let mut take = |key| schema.remove(key).unwrap_or_default();
+    let (properties, required) = (take("properties"), take("required"));
+    for variant in schema[union].as_array_mut().into_iter().flatten() {
+        for (name, property) in properties.as_object().into_iter().flatten() {
+            variant["properties"][name] = property.clone();
+        }
+        let names = [&required, &variant["required"]].into_iter().filter_map(Value::as_array);
+        variant["required"] = names.flatten().cloned().collect();
+    }
 }
 
 /// Gemini answers 400 to a list of types. An optional argument is simply not required.

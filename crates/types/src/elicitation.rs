@@ -84,8 +84,7 @@ impl ElicitParams {
 }
 
 impl ElicitResult {
-    /// Accepts a form with the members of `values`. For a visit or a confirmation, pass
-    /// [`Value::Null`].
+    /// Accepts a form with the members of `values`. For a visit, pass [`Value::Null`].
     pub fn accept(values: Value) -> Self {
         match values {
             Value::Object(values) => Self::new(ElicitAction::Accept).content(values),

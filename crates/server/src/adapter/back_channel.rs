@@ -12,6 +12,7 @@ use compere_types::{
 };
 use serde_json::Value;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use crate::project::{fit_answer, fit_question};
 use crate::server::Handling;
@@ -59,6 +60,8 @@ impl BackChannel {
         missing: Option<&'static str>,
     ) -> Result<(), ErrorObject> {
         let mut answers = InputResponses::new();
+        // One deadline for the whole round, as its sealed state has.
+        let deadline = Instant::now() + call.server.0.settings.round_timeout;
         // One at a time: a host shows one dialog at a time.
         for (key, question) in asked.input_requests.unwrap_or_default() {
             if let Some(reason) = missing {
@@ -70,8 +73,9 @@ impl BackChannel {
                 tracing::warn!("{message} {reason}");
                 return Err(ErrorObject::invalid_request(message));
             }
-            let mut answer =
-                self.request(call, fit_question(question.clone(), call.version())).await?;
+            let mut answer = self
+                .request(call, fit_question(question.clone(), call.version()), deadline)
+                .await?;
             fit_answer(&question, &mut answer, call.version());
             answers.insert(key, answer);
         }
@@ -84,7 +88,12 @@ impl BackChannel {
         Ok(())
     }
 
-    async fn request(&self, call: &Call, question: InputRequest) -> Result<Value, ErrorObject> {
+    async fn request(
+        &self,
+        call: &Call,
+        question: InputRequest,
+        deadline: Instant,
+    ) -> Result<Value, ErrorObject> {
         let method = question.method();
         let failed = |reason: &str| {
             ErrorObject::invalid_request(format!("The client did not answer '{method}': {reason}"))
@@ -101,7 +110,7 @@ impl BackChannel {
         call.outbox.send(Request::new(id.clone(), method, params));
 
         let timeout = call.server.0.settings.round_timeout;
-        match tokio::time::timeout(timeout, receiver).await {
+        match tokio::time::timeout_at(deadline, receiver).await {
             Ok(Ok(Ok(answer))) => {
                 answer.decode().map_err(|error| failed(&compere_types::describe_json_error(&error)))
             }

@@ -159,11 +159,32 @@ fn unguarded(error: StoreError) -> ErrorObject {
 
 /// The arguments with their keys in order, since clients reorder them between rounds.
 fn canonical(arguments: &RawJson) -> String {
-    match arguments.decode::<Value>() {
+    match serde_json::from_str::<Value>(&quote_numbers(arguments.as_str())) {
         Ok(mut value) => {
             value.sort_all_objects();
             value.to_string()
         }
         Err(_) => arguments.as_str().to_owned(),
     }
+}
+
+/// Makes each number the string `n…`, since as a float two long ones could be equal. Each real
+/// string becomes `s…`, so that none can pass for a number.
+fn quote_numbers(json: &str) -> String {
+    let mut quoted = String::with_capacity(json.len());
+    let (mut in_string, mut in_number, mut is_escaped) = (false, false, false);
+    for c in json.chars() {
+        let is_number = !in_string
+            && (c == '-' || c.is_ascii_digit() || in_number && matches!(c, '.' | 'e' | 'E' | '+'));
+        if is_number != std::mem::replace(&mut in_number, is_number) {
+            quoted.push_str(if is_number { "\"n" } else { "\"" });
+        }
+        quoted.push(c);
+        if c == '"' && !is_escaped {
+            in_string = !in_string;
+            quoted.extend(in_string.then_some('s'));
+        }
+        is_escaped = in_string && c == '\\' && !is_escaped;
+    }
+    quoted
 }

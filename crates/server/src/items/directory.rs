@@ -117,7 +117,7 @@ impl Opened {
         let mut contents = ResourceContents::new("");
         contents.mime_type = mime_type(path);
         Ok(match String::from_utf8(bytes) {
-            Ok(text) if !text.contains('\0') => contents.text(text),
+            Ok(text) if is_plain(&text, limit) => contents.text(text),
             Ok(text) => contents.binary(text),
             Err(error) => contents.binary(error.as_bytes()),
         })
@@ -149,6 +149,17 @@ impl Opened {
         found.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(found)
     }
+}
+
+/// Whether `text` is not binary, and is no longer in JSON than the largest blob would be.
+fn is_plain(text: &str, limit: u64) -> bool {
+    let length = |byte| match byte {
+        b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
+        ..b' ' => 6,
+        _ => 1,
+    };
+    !text.contains('\0')
+        && text.bytes().map(length).sum::<u64>() <= (limit / 3).saturating_mul(4).max(1 << 20)
 }
 
 fn mime_type(path: &str) -> Option<String> {
