@@ -12,7 +12,9 @@ use compere_types::{
 };
 
 use crate::clock::Timeouts;
-use crate::{Client, Error, Target};
+use crate::extension::{Hooks, Notify};
+use crate::middleware::Wrap;
+use crate::{Client, ClientExtension, Error, Middleware, Next, Target};
 
 pub(crate) type Handler<In, Out> =
     Box<dyn Fn(In) -> BoxFuture<'static, Result<Out, ErrorObject>> + Send + Sync>;
@@ -35,7 +37,13 @@ pub(crate) type Handler<In, Out> =
 /// # Ok(())
 /// # }
 /// ```
-pub struct ClientBuilder(Settings);
+pub struct ClientBuilder(Settings, Additions);
+
+#[derive(Default)]
+struct Additions {
+    layers: Vec<Wrap>,
+    extensions: Vec<ClientExtension>,
+}
 
 pub(crate) struct Settings {
     pub(crate) info: Implementation,
@@ -48,40 +56,68 @@ pub(crate) struct Settings {
     pub(crate) max_list_size: usize,
     pub(crate) checks_output: bool,
     pub(crate) log_level: Option<LogLevel>,
+    pub(crate) stack: Option<Next>,
+    pub(crate) hooks: Hooks,
     pub(crate) elicit: Option<Handler<ElicitParams, ElicitResult>>,
     pub(crate) sample: Option<Handler<CreateMessageParams, CreateMessageResult>>,
     pub(crate) roots: Option<Handler<(), Vec<Root>>>,
     pub(crate) on_log: Option<Box<dyn Fn(LogMessage) + Send + Sync>>,
-    pub(crate) on_notification: Option<Box<dyn Fn(&Notification) + Send + Sync>>,
+    pub(crate) on_notification: Option<Notify>,
 }
 
 impl ClientBuilder {
     pub(crate) fn new(info: Implementation) -> Self {
-        Self(Settings {
-            info,
-            capabilities: ClientCapabilities::default(),
-            versions: Versions::ALL,
-            limits: Limits::default(),
-            timeouts: Timeouts {
-                idle: Duration::from_secs(120),
-                total: Duration::from_secs(60 * 60),
+        Self(
+            Settings {
+                info,
+                capabilities: ClientCapabilities::default(),
+                versions: Versions::ALL,
+                limits: Limits::default(),
+                timeouts: Timeouts {
+                    idle: Duration::from_secs(120),
+                    total: Duration::from_secs(60 * 60),
+                },
+                probe_timeout: Duration::from_secs(2),
+                max_rounds: 10,
+                max_list_size: 64 << 20,
+                checks_output: true,
+                log_level: None,
+                stack: None,
+                hooks: Hooks::default(),
+                elicit: None,
+                sample: None,
+                roots: None,
+                on_log: None,
+                on_notification: None,
             },
-            probe_timeout: Duration::from_secs(2),
-            max_rounds: 10,
-            max_list_size: 64 << 20,
-            checks_output: true,
-            log_level: None,
-            elicit: None,
-            sample: None,
-            roots: None,
-            on_log: None,
-            on_notification: None,
-        })
+            Additions::default(),
+        )
     }
 
     /// Connects, and finds out which revision to speak.
     pub fn connect<K>(self, target: impl Target<K>) -> BoxFuture<'static, Result<Client, Error>> {
-        Box::pin(Client::open(target.into_connect(), Arc::new(self.0)))
+        let (Self(mut settings, Additions { mut layers, extensions }), connector) =
+            (self, target.into_connect());
+        Box::pin(async move {
+            layers.extend(ClientExtension::install(extensions, &mut settings)?);
+            settings.stack = Next::stack(layers);
+            Client::open(connector, Arc::new(settings)).await
+        })
+    }
+
+    /// Adds a tower layer around every request but the handshake and listen streams. The first that
+    /// is added is the outermost.
+    #[must_use]
+    pub fn layer(mut self, layer: impl Middleware) -> Self {
+        self.1.layers.push(Box::new(|next| layer.around(next)));
+        self
+    }
+
+    /// Adds an extension, and declares it.
+    #[must_use]
+    pub fn extension(mut self, extension: impl Into<ClientExtension>) -> Self {
+        self.1.extensions.push(extension.into());
+        self
     }
 
     /// Speaks only this revision, or only these. By default the newest that the server has is used.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use compere_transport::{BoxFuture, Connect, lock};
 use compere_types::jsonrpc::{Notification, Params};
-use compere_types::methods::{self, CallTool, GetPrompt, Method, ReadResource};
+use compere_types::methods::{self, CallTool, GetPrompt, Method, Notice, ReadResource};
 use compere_types::{
     CallToolResult, CompleteParams, CompleteResult, CompletionArgument, DiscoverResult, Empty,
     GetPromptResult, Implementation, LogLevel, ProtocolVersion, RawJson, ReadResourceResult,
@@ -158,17 +158,26 @@ impl Client {
 
     /// Tells a legacy server that the roots have changed. A modern one asks each time.
     pub async fn roots_changed(&self) -> Result<(), Error> {
-        let link = self.link().await?;
-        if link.server.version.is_modern() {
-            return Ok(());
+        match self.link().await?.server.version.is_modern() {
+            true => Ok(()),
+            false => self.notify::<methods::RootsChanged>(Empty::new()).await,
         }
-        link.exchange.send(Notification::of::<methods::RootsChanged>(&Empty::new()).into()).await
     }
 
     /// Calls any declared method.
     pub fn request<M: Method>(&self, params: M::Params) -> PendingCall<M::Result> {
         let params = Params::encode(&params).map_err(|error| bad_params(M::NAME, error));
-        PendingCall::new(self, M::NAME.into(), params, decode)
+        let mut call = PendingCall::new(self, M::NAME.into(), params, decode);
+        call.name_param = M::NAME_PARAM;
+        call
+    }
+
+    /// Sends any declared notification.
+    pub async fn notify<N: Notice>(&self, params: N::Params) -> Result<(), Error> {
+        let link = self.link().await?;
+        let mut params = Params::encode(&params).map_err(|error| bad_params(N::NAME, error))?;
+        params.meta.merge(&link.meta);
+        link.exchange.send(Notification::new(N::NAME, params).into()).await
     }
 
     /// Calls any method, and gives the result as it came.

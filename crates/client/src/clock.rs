@@ -76,7 +76,7 @@ impl<'a> Clock<'a> {
         self.progressed = self.pauses.now();
     }
 
-    pub(crate) fn spent(&self) -> Duration {
+    fn spent(&self) -> Duration {
         self.spent + (self.pauses.now() - self.started)
     }
 

@@ -20,9 +20,11 @@ mod answer;
 mod builder;
 mod client;
 mod clock;
+mod extension;
 mod handshake;
 mod link;
 mod listen;
+mod middleware;
 mod pages;
 mod pending;
 mod round;
@@ -33,13 +35,15 @@ mod tools;
 pub use builder::ClientBuilder;
 pub use client::Client;
 #[cfg(feature = "http")]
-pub use compere_http_client::HttpTransport;
+pub use compere_http_client::{HttpTransport, reqwest};
 #[cfg(feature = "child")]
 pub use compere_stdio::ChildCommand;
 pub use compere_transport::Error;
 pub use compere_types as types;
+pub use extension::{Claimed, ClientExtension};
 pub use listen::Listener;
-pub use pending::PendingCall;
+pub use middleware::{FromFn, Middleware, Next, Outgoing, from_fn};
+pub use pending::{PendingCall, Started};
 pub use round::{Paused, Resumable, Round};
 pub use target::Target;
 

@@ -141,6 +141,9 @@ impl Link {
         {
             callback(message);
         }
+        if let Some(hook) = self.settings.hooks.notifications.get(notification.method()) {
+            hook(notification);
+        }
         if let Some(callback) = &self.settings.on_notification {
             callback(notification);
         }

@@ -141,9 +141,7 @@ impl Client {
     async fn send_uri(&self, link: &Link, method: &str, uri: &str) -> Result<(), Error> {
         let mut params = Params::default();
         params.fields.insert("uri", uri);
-        self.send_once(link, method, params, &Sending::default(), &mut self.options())
-            .await
-            .map(drop)
+        self.send_once(link, method, params, &Sending::default(), &self.options()).await.map(drop)
     }
 }
 

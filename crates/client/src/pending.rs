@@ -2,37 +2,54 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use compere_transport::BoxFuture;
-use compere_types::jsonrpc::Params;
-use compere_types::methods::{CallTool, Method};
+use compere_transport::{BoxFuture, lock};
+use compere_types::jsonrpc::{Notification, Params};
+use compere_types::methods::{CallTool, Method, Progressed};
 use compere_types::{InputRequired, InputResponses, ProgressUpdate, RawJson, RawObject, excerpt};
+use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::send::{Options, Sending};
-use crate::{Client, Error, undecodable};
+use crate::{Claimed, Client, Error, undecodable};
 
 /// How long to wait after a round that asked nothing, and only said to call again. It doubles.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
 /// A call, to be awaited. The client's handlers answer whatever the server asks on the way.
 ///
-/// Dropping its future cancels the call.
+/// Dropping its future cancels the call. To spawn it, make the future with `into_future()`.
 #[must_use = "a call is not made until it is awaited"]
 pub struct PendingCall<T> {
     pub(crate) client: Client,
     pub(crate) method: Cow<'static, str>,
     pub(crate) params: Result<Params, Error>,
     pub(crate) read: fn(RawObject) -> Result<T, Error>,
+    pub(crate) name_param: Option<&'static str>,
+    /// Whether an extension may finish a result that it claims.
+    finishes: bool,
     options: Options,
+}
+
+/// How a call started: with its result, or with one that an extension would have to finish.
+#[derive(Debug, Clone)]
+pub enum Started<T> {
+    /// The call is complete.
+    Done(T),
+    /// A result whose `resultType` is not the core's, such as a task, as it came.
+    Unfinished(RawJson),
 }
 
 /// What one request came to.
 pub(crate) enum Answer {
     Complete(RawObject),
     Asked(InputRequired),
+    /// Of a `resultType` that is not the core's.
+    Other(RawJson),
 }
 
 impl<T> PendingCall<T> {
@@ -42,12 +59,31 @@ impl<T> PendingCall<T> {
         params: Result<Params, Error>,
         read: fn(RawObject) -> Result<T, Error>,
     ) -> Self {
-        Self { client: client.clone(), method, params, read, options: client.options() }
+        Self {
+            client: client.clone(),
+            method,
+            params,
+            read,
+            name_param: None,
+            finishes: true,
+            options: client.options(),
+        }
     }
 
     /// Gives the server's progress to `callback`, which must not block.
-    pub fn on_progress(mut self, callback: impl FnMut(ProgressUpdate) + Send + 'static) -> Self {
-        self.options.on_progress = Some(Box::new(callback));
+    pub fn on_progress(self, callback: impl FnMut(ProgressUpdate) + Send + 'static) -> Self {
+        let callback = Mutex::new(callback);
+        self.on_notification(move |notification| {
+            notification.read::<Progressed>().into_iter().for_each(&mut *lock(&callback));
+        })
+    }
+
+    /// Shows each notification that belongs to this call to `callback`, which must not block.
+    pub fn on_notification(
+        mut self,
+        callback: impl Fn(&Notification) + Send + Sync + 'static,
+    ) -> Self {
+        self.options.tap(move |notification| Some(notification).inspect(&callback));
         self
     }
 
@@ -71,36 +107,44 @@ impl<T> PendingCall<T> {
         self
     }
 
-    /// Sends the request as it stands.
-    pub(crate) async fn step(&mut self) -> Result<Answer, Error> {
-        let params = self.params.as_ref().map_err(Clone::clone)?;
-        if self.method == CallTool::NAME {
-            return self.client.send_tool_call(params, &mut self.options).await;
-        }
-        classify(
-            &self.client.send(&self.method, params, &Sending::default(), &mut self.options).await?,
-        )
+    /// Makes the call, but hands back a result that an extension would otherwise finish.
+    pub async fn unfinished(mut self) -> Result<Started<T>, Error> {
+        self.finishes = false;
+        self.run().await
     }
 
-    async fn run(mut self) -> Result<T, Error> {
-        let settings = self.client.0.settings.clone();
+    /// Sends the request as it stands.
+    pub(crate) async fn step(&self) -> Result<Answer, Error> {
+        let Self { client, method, options, .. } = self;
+        let params = self.params.as_ref().map_err(Clone::clone)?;
+        if method == CallTool::NAME {
+            return client.send_tool_call(params, options, self.finishes).await;
+        }
+        let sending = Sending { name_param: self.name_param, ..Sending::default() };
+        let result = client.send(method, params, &sending, options).await?;
+        client.read_answer(method, result, options, self.finishes).await
+    }
+
+    async fn run(mut self) -> Result<Started<T>, Error> {
+        let limit = self.client.0.settings.max_rounds;
         let (mut rounds, mut pause) = (0, FIRST_PAUSE);
         loop {
+            let started = Instant::now();
             let asked = match self.step().await? {
-                Answer::Complete(members) => return (self.read)(members),
+                Answer::Complete(members) => return (self.read)(members).map(Started::Done),
+                Answer::Other(result) => return Ok(Started::Unfinished(result)),
                 Answer::Asked(asked) => asked,
             };
+            self.options.spent += started.elapsed();
             rounds += 1;
-            if rounds > settings.max_rounds {
+            if rounds > limit {
                 return Err(Error::BadAnswer(format!(
-                    "it still has questions after {} rounds. To allow more, raise `max_rounds`.",
-                    settings.max_rounds
+                    "it still has questions after {limit} rounds. To allow more, raise `max_rounds`."
                 )));
             }
             let mut answers = InputResponses::new();
             for (key, question) in asked.input_requests.unwrap_or_default() {
-                let answer = Box::pin(crate::answer::answer(&settings, question)).await;
-                answers.insert(key, answer.map_err(Error::Unanswered)?);
+                answers.insert(key, self.client.answer(question).await?);
             }
             if answers.is_empty() {
                 tokio::time::sleep(pause).await;
@@ -124,18 +168,42 @@ pub(crate) fn set_round(params: &mut Params, answers: InputResponses, state: Opt
     }
 }
 
-/// Reads a result by its `resultType`. One that has none is complete.
-pub(crate) fn classify(result: &RawJson) -> Result<Answer, Error> {
-    let mut members = result.members().map_err(|error| undecodable(&error))?;
-    let kind = members.remove("resultType").filter(|kind| !kind.is_null());
-    match kind.as_ref().map(|kind| kind.to_str().unwrap_or_default()).as_deref() {
-        None | Some("complete") => Ok(Answer::Complete(members)),
-        Some("input_required") => decode(members).map(Answer::Asked),
-        Some(other) => Err(Error::BadAnswer(format!(
-            "its resultType is {:?}, which belongs to no extension of this client",
-            excerpt(other)
-        ))),
+impl Client {
+    /// Reads a result by its `resultType`. One that has none is complete.
+    pub(crate) async fn read_answer(
+        &self,
+        method: &str,
+        mut result: RawJson,
+        options: &Options,
+        finishes: bool,
+    ) -> Result<Answer, Error> {
+        let mut may_finish = finishes;
+        loop {
+            let mut members = result.members().map_err(|error| undecodable(&error))?;
+            let kind = members.remove("resultType").filter(|kind| !kind.is_null());
+            let kind = kind.as_ref().map(|kind| kind.to_str().unwrap_or_default());
+            let finish = match kind.as_deref() {
+                None | Some("complete") => return Ok(Answer::Complete(members)),
+                Some("input_required") => return decode(members).map(Answer::Asked),
+                Some(other) => self.0.settings.hooks.results.get(other),
+            };
+            // Once only, so that a server cannot send a call round in a circle.
+            let Some(finish) = finish.filter(|_| std::mem::take(&mut may_finish)) else {
+                return Ok(Answer::Other(result));
+            };
+            let (client, method, options) = (self.clone(), method.to_owned(), options.clone());
+            result = finish(Claimed { client, method, result, options }).await?;
+        }
     }
+}
+
+pub(crate) fn unclaimed(result: &RawJson) -> Error {
+    let members = result.members().unwrap_or_default();
+    let kind = members.get("resultType").map(RawJson::as_str).unwrap_or_default();
+    Error::BadAnswer(format!(
+        "its resultType is {}, which belongs to no extension of this client",
+        excerpt(kind)
+    ))
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(members: RawObject) -> Result<T, Error> {
@@ -147,7 +215,10 @@ impl<T: Send + 'static> IntoFuture for PendingCall<T> {
     type IntoFuture = BoxFuture<'static, Result<T, Error>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.run())
+        Box::pin(self.run().map(|started| match started? {
+            Started::Done(result) => Ok(result),
+            Started::Unfinished(result) => Err(unclaimed(&result)),
+        }))
     }
 }
 

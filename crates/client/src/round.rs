@@ -10,7 +10,7 @@ use compere_types::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::pending::{Answer, decode, set_round};
+use crate::pending::{Answer, decode, set_round, unclaimed};
 use crate::{Client, Error, PendingCall};
 
 /// The version of [`Paused`]'s JSON. What an earlier release stored must load in every later one.
@@ -84,9 +84,10 @@ impl<T: Resumable> PendingCall<T> {
     /// can answer them, with a handler or with [`capabilities`](crate::ClientBuilder::capabilities).
     ///
     /// A legacy server cannot wait between rounds, so the handlers still answer its questions.
-    pub async fn round(mut self) -> Result<Round<T>, Error> {
+    pub async fn round(self) -> Result<Round<T>, Error> {
         let asked = match self.step().await? {
             Answer::Complete(members) => return (self.read)(members).map(Round::Done),
+            Answer::Other(result) => return Err(unclaimed(&result)),
             Answer::Asked(asked) => asked,
         };
         let mut params = self.params?;

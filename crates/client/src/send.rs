@@ -1,28 +1,55 @@
 //! One request on the wire: its metadata, its time limits, and when it may be sent again.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use compere_transport::{Hints, Replies, lock};
-use compere_types::jsonrpc::{Message, Params, Request};
-use compere_types::methods::{self, CallTool, Method, Progressed};
-use compere_types::{ProgressUpdate, RawJson, meta};
+use compere_types::jsonrpc::{Message, Notification, Params, Request};
+use compere_types::methods::{self, CallTool, Method, Notice, Progressed};
+use compere_types::{RawJson, headers, meta};
 use futures_util::StreamExt;
 
 use crate::clock::{Clock, Timeouts};
 use crate::link::Link;
-use crate::{Client, Error};
+use crate::{Client, Error, Outgoing};
+
+type Tap = Arc<dyn Fn(Notification) -> Option<Notification> + Send + Sync>;
 
 /// What a caller sets for one call, and what the call's requests have in common.
+#[derive(Clone)]
 pub(crate) struct Options {
     pub(crate) timeouts: Timeouts,
+    /// What the call's earlier rounds took.
     pub(crate) spent: Duration,
-    pub(crate) on_progress: Option<Box<dyn FnMut(ProgressUpdate) + Send>>,
+    tap: Option<Tap>,
+}
+
+impl Options {
+    /// Has `tap` see the call's notifications, before the taps that are already there.
+    pub(crate) fn tap(
+        &mut self,
+        tap: impl Fn(Notification) -> Option<Notification> + Send + Sync + 'static,
+    ) {
+        self.tap = Some(match self.tap.take() {
+            Some(outer) => Arc::new(move |notification| outer(tap(notification)?)),
+            None => Arc::new(tap),
+        });
+    }
+
+    pub(crate) fn observe(&self, notification: Notification) -> Option<Notification> {
+        match &self.tap {
+            Some(tap) => tap(notification),
+            None => Some(notification),
+        }
+    }
 }
 
 /// How one request is to be sent.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Sending {
     pub(crate) headers: Vec<(String, String)>,
+    /// The parameter that goes in `Mcp-Name`, for a method outside the core.
+    pub(crate) name_param: Option<&'static str>,
     /// Whether the tool says that running it twice does no harm.
     pub(crate) is_repeatable: bool,
 }
@@ -33,16 +60,32 @@ pub(crate) fn unanswered() -> Error {
 
 impl Client {
     pub(crate) fn options(&self) -> Options {
-        Options { timeouts: self.0.settings.timeouts, spent: Duration::ZERO, on_progress: None }
+        Options { timeouts: self.0.settings.timeouts, spent: Duration::ZERO, tap: None }
     }
 
-    /// Sends a request, and once more if that is sure to be safe.
+    /// Sends a request through the layers.
     pub(crate) async fn send(
         &self,
         method: &str,
         params: &Params,
         sending: &Sending,
-        options: &mut Options,
+        options: &Options,
+    ) -> Result<RawJson, Error> {
+        let Some(stack) = &self.0.settings.stack else {
+            return self.send_direct(method, params, sending, options).await;
+        };
+        let (client, method) = (self.clone(), method.to_owned().into());
+        let (params, sending, options) = (params.clone(), sending.clone(), options.clone());
+        stack.run(Outgoing { params, client, method, sending, options }).await
+    }
+
+    /// Sends a request, and once more if that is sure to be safe.
+    pub(crate) async fn send_direct(
+        &self,
+        method: &str,
+        params: &Params,
+        sending: &Sending,
+        options: &Options,
     ) -> Result<RawJson, Error> {
         let is_core = methods::core_versions(method).is_some();
         let is_harmless = sending.is_repeatable || is_core && method != CallTool::NAME;
@@ -66,7 +109,7 @@ impl Client {
         method: &str,
         params: Params,
         sending: &Sending,
-        options: &mut Options,
+        options: &Options,
     ) -> Result<RawJson, Error> {
         let mut clock = Clock::start(options.timeouts, options.spent, &link.pauses);
         let _turn = tokio::select! {
@@ -82,23 +125,19 @@ impl Client {
                 timeout = clock.expired() => return Err(timeout),
                 _ = link.closed.wait() => return Err(Error::Closed("the client was closed".into())),
             };
-            match &message {
-                Message::Response(response) => {
-                    options.spent = clock.spent();
-                    return response.outcome.clone().map_err(Error::Protocol);
-                }
+            match message {
+                Message::Response(response) => return response.outcome.map_err(Error::Protocol),
                 Message::Notification(notification) => {
-                    if let Some(update) = notification.read::<Progressed>() {
+                    if notification.method() == Progressed::NAME {
                         clock.note_progress();
-                        options
-                            .on_progress
-                            .iter_mut()
-                            .for_each(|callback| callback(update.clone()));
                     }
+                    options
+                        .observe(notification)
+                        .into_iter()
+                        .for_each(|kept| link.receive(kept.into()));
                 }
-                Message::Request(_) => {}
+                request => link.receive(request),
             }
-            link.receive(message);
             // A server that never stops talking must not keep the clock from being looked at.
             clock.check()?;
             tokio::task::coop::consume_budget().await;
@@ -125,6 +164,8 @@ impl Client {
         }
         let mut hints = Hints::default();
         (hints.version, hints.headers) = (Some(link.server.version), sending.headers.clone());
+        let name = sending.name_param.and_then(|key| params.fields.get_str(key));
+        hints.headers.extend(name.map(|name| (headers::NAME.to_owned(), name.into_owned())));
         link.exchange.call(Request::new(id, method, params), hints)
     }
 }

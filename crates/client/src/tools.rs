@@ -11,7 +11,7 @@ use compere_types::methods::{CallTool, Method};
 use compere_types::{ErrorCode, JsonObject, RawJson, RawObject, ToolInfo};
 
 use crate::link::Link;
-use crate::pending::{Answer, classify};
+use crate::pending::Answer;
 use crate::send::{Options, Sending};
 use crate::{Client, Error};
 
@@ -66,7 +66,8 @@ impl Client {
     pub(crate) async fn send_tool_call(
         &self,
         params: &Params,
-        options: &mut Options,
+        options: &Options,
+        finishes: bool,
     ) -> Result<Answer, Error> {
         let name = params.fields.get_str("name").unwrap_or_default();
         let mut tool = self.known(&name, None, options).await?;
@@ -77,7 +78,7 @@ impl Client {
             tool = self.known(&name, Some(&tool), options).await?;
             sent = self.send(CallTool::NAME, params, &tool.sending(params), options).await;
         }
-        let answer = classify(&sent?)?;
+        let answer = self.read_answer(CallTool::NAME, sent?, options, finishes).await?;
         if let Answer::Complete(result) = &answer
             && self.0.settings.checks_output
             && tool.check(result).is_err()
@@ -97,7 +98,7 @@ impl Client {
         &self,
         name: &str,
         stale: Option<&Arc<Known>>,
-        options: &mut Options,
+        options: &Options,
     ) -> Result<Arc<Known>, Error> {
         let link = self.link().await?;
         let usable = |link: &Link| {
@@ -131,6 +132,7 @@ impl Known {
         Sending {
             headers: self.mirrored.iter().filter_map(header).collect(),
             is_repeatable: self.is_repeatable,
+            name_param: None,
         }
     }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use compere_transport::{Error, Hints, Replies};
 use compere_types::headers::{self, encode_value};
-use compere_types::jsonrpc::{Message, Notification, Packet, Request, Response};
+use compere_types::jsonrpc::{Message, Notification, Packet, Params, Request, Response};
 use compere_types::methods::{self, Cancelled, Discover, Initialize, Method};
-use compere_types::{CancelledParams, RequestId};
+use compere_types::{CancelledParams, RequestId, meta};
 use futures_util::{StreamExt, stream};
 use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -86,7 +86,7 @@ impl Call {
     /// Gives the response, or else sets the stage at which it will come.
     async fn post(&mut self, request: Request, hints: Hints) -> Result<Option<Response>, Error> {
         let headers = if self.is_modern {
-            modern_headers(&request, &hints)?
+            modern_headers(request.method(), &request.params, &hints.headers)?
         } else {
             self.shared.legacy_headers()
         };
@@ -189,22 +189,24 @@ impl Drop for Call {
     }
 }
 
-fn modern_headers(request: &Request, hints: &Hints) -> Result<HeaderMap, Error> {
+pub(crate) fn modern_headers(
+    method: &str,
+    params: &Params,
+    others: &[(String, String)],
+) -> Result<HeaderMap, Error> {
     let mut map = HeaderMap::with_capacity(8);
     let mut put = |name: HeaderName, text: &str| {
         map.insert(name, HeaderValue::from_str(&encode_value(text)).expect("it is visible ASCII"));
     };
     put(
         HeaderName::from_static(headers::PROTOCOL_VERSION),
-        &request.declared_version().unwrap_or_default(),
+        &params.meta.get_str(meta::PROTOCOL_VERSION).unwrap_or_default(),
     );
-    put(HeaderName::from_static(headers::METHOD), request.method());
-    if let Some(name) =
-        methods::name_param(request.method()).and_then(|key| request.params.fields.get_str(key))
-    {
+    put(HeaderName::from_static(headers::METHOD), method);
+    if let Some(name) = methods::name_param(method).and_then(|key| params.fields.get_str(key)) {
         put(HeaderName::from_static(headers::NAME), &name);
     }
-    for (name, value) in &hints.headers {
+    for (name, value) in others {
         put(
             name.try_into().map_err(|_| Error::Setup(format!("{name:?} is not a header name")))?,
             value,

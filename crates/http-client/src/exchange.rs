@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use compere_transport::{BoxFuture, Error, Exchange, Hints, Incoming, Replies, drive, lock};
 use compere_types::jsonrpc::{Message, Request};
-use compere_types::{RawJson, headers};
+use compere_types::{RawJson, headers, meta};
 use futures_util::{FutureExt, StreamExt, stream};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode};
@@ -73,7 +73,14 @@ impl Shared {
 
     /// Posts a notification or a response. Any 2xx will do.
     pub(crate) async fn notify(&self, message: Message) -> Result<(), Error> {
-        let headers = self.legacy_headers();
+        let headers = match &message {
+            Message::Notification(sent)
+                if sent.params.meta.get(meta::PROTOCOL_VERSION).is_some() =>
+            {
+                crate::call::modern_headers(sent.method(), &sent.params, &[])?
+            }
+            _ => self.legacy_headers(),
+        };
         let has_session = headers.contains_key(headers::SESSION_ID);
         let post = async {
             let answer = self.endpoint.post(headers, message.encode()).await?;

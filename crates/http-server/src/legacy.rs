@@ -109,10 +109,14 @@ pub(crate) fn accept(
             Ok(Message::Request(request)) => {
                 calls.push(session.call(&shared.server, request, envelope.clone()).boxed());
             }
-            Ok(message) => session.deliver(message),
+            Ok(message) => session.deliver(&shared.server, message, &envelope),
             // The call that waits for this answer must still settle.
             Err(Malformed { id, error, is_response: true, .. }) => {
-                session.deliver(Response { id, outcome: Err(error) }.into());
+                session.deliver(
+                    &shared.server,
+                    Response { id, outcome: Err(error) }.into(),
+                    &envelope,
+                );
             }
             Err(malformed) => calls.extend(malformed.into_response().map(refused)),
         }

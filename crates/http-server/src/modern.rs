@@ -3,7 +3,7 @@
 use compere_server::adapter;
 use compere_types::headers::{self, decode_value};
 use compere_types::jsonrpc::Request;
-use compere_types::methods::{self, CallTool, Listen, Method};
+use compere_types::methods::{CallTool, Listen, Method};
 use compere_types::{ErrorCode, ErrorObject, ProtocolVersion, RawJson, excerpt};
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
@@ -67,7 +67,7 @@ fn check_headers(shared: &Shared, head: &Head, request: &Request) -> Result<(), 
     agree(headers::METHOD, head.text(headers::METHOD)?, request.method())?;
 
     let fields = &request.params.fields;
-    let Some(name) = methods::name_param(request.method()).and_then(|key| fields.get_str(key))
+    let Some(name) = shared.server.name_param(request.method()).and_then(|key| fields.get_str(key))
     else {
         return Ok(());
     };

@@ -113,9 +113,10 @@ async fn post(
         Packet::One(Ok(Message::Request(request))) if header_is_modern => {
             modern::call(shared, head, request).await
         }
-        // No modern notification means anything over HTTP.
-        Packet::One(Ok(Message::Notification(_))) if header_is_modern => {
-            modern::check_version_header(shared, &head).map(|()| accepted())
+        Packet::One(Ok(Message::Notification(notification))) if header_is_modern => {
+            modern::check_version_header(shared, &head)?;
+            adapter::notify_modern(&shared.server, notification, head.envelope);
+            Ok(accepted())
         }
         Packet::One(Err(malformed)) if !malformed.is_response => {
             Err(Refusal::new(StatusCode::BAD_REQUEST, malformed.error).with_id(malformed.id))

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use compere_types::jsonrpc::{Notification, Params, Request};
 use compere_types::{
     ClientCapabilities, Implementation, LogLevel, Principal, ProtocolVersion, RawJson, RequestId,
-    methods,
 };
 use http::{Extensions, HeaderMap};
 
@@ -34,6 +33,7 @@ struct Parts {
     request: Request,
     peer: Peer,
     envelope: Envelope,
+    is_notification: bool,
 }
 
 /// What a client says of itself: on each modern request, or once in a legacy handshake.
@@ -47,8 +47,19 @@ pub(crate) struct Peer {
 
 impl Call {
     pub(crate) fn new(server: Server, request: Request, peer: Peer, envelope: Envelope) -> Self {
-        let parts = Arc::new(Parts { request, peer, envelope });
+        let parts = Arc::new(Parts { request, peer, envelope, is_notification: false });
         Self { parts, server, outbox: Outbox::default(), arguments: None, round: None }
+    }
+
+    pub(crate) fn into_notification(mut self) -> Self {
+        Arc::make_mut(&mut self.parts).is_notification = true;
+        self
+    }
+
+    /// Whether this is a notification that has a handler. Its id means nothing, and its reply is
+    /// dropped.
+    pub fn is_notification(&self) -> bool {
+        self.parts.is_notification
     }
 
     /// The request's id.
@@ -63,7 +74,7 @@ impl Call {
 
     /// The name of the tool or prompt, or the URI of the resource, for a method that has one.
     pub fn name(&self) -> Option<Cow<'_, str>> {
-        self.params().fields.get_str(methods::name_param(self.method())?)
+        self.params().fields.get_str(self.server.name_param(self.method())?)
     }
 
     /// The parameters, as they came.
@@ -114,6 +125,12 @@ impl Call {
     /// Sends the client a notification that belongs to this call.
     pub fn notify(&self, notification: Notification) {
         self.outbox.notify(notification);
+    }
+
+    /// Sends a notification, and waits until the transport has taken it. A long stream of them
+    /// needs this, since [`notify`](Self::notify) drops what a slow client cannot keep up with.
+    pub async fn deliver(&self, notification: Notification) {
+        self.outbox.deliver(notification).await;
     }
 
     /// Has `tap` see each notification that is sent further in. It may change one, or drop it.

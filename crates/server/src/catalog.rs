@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use compere_types::{Change, ResourceInfo, ServerCapabilities};
+use compere_types::{Change, JsonObject, ResourceInfo, ServerCapabilities};
 
 use crate::items::{Entry, PromptEntry, ResourceEntry, TemplateEntry, ToolEntry};
 
@@ -45,7 +45,7 @@ pub(crate) struct Offers {
 }
 
 impl Offers {
-    pub(crate) fn capabilities(self) -> ServerCapabilities {
+    pub(crate) fn capabilities(self, extensions: &JsonObject) -> ServerCapabilities {
         let mut capabilities = ServerCapabilities::default().with(&["logging"]);
         let lists =
             [("tools", self.tools), ("resources", self.resources), ("prompts", self.prompts)];
@@ -57,6 +57,9 @@ impl Offers {
         }
         if self.completions {
             capabilities = capabilities.with(&["completions"]);
+        }
+        if !extensions.is_empty() {
+            capabilities.0.insert("extensions".into(), extensions.clone().into());
         }
         capabilities
     }

@@ -79,20 +79,29 @@ fn route(call: Call) -> Result<Answer, ErrorObject> {
         }
         ListResources::NAME if offers.resources => return Ok(list_resources(call.clone()).boxed()),
         Complete::NAME if offers.completions => return Ok(items::complete(call.clone()).boxed()),
-        Listen::NAME => return hub::listen(&call, &offers.capabilities()),
+        Listen::NAME => return hub::listen(&call, &offers.capabilities(&call.server.0.extensions)),
         Discover::NAME | Initialize::NAME => {
             let settings = &call.server.0.settings;
             let versions = settings.versions.iter().map(|version| version.to_string());
-            let mut result = DiscoverResult::new(Vec::from_iter(versions), offers.capabilities())
-                .ttl_ms(settings.list_cache.ttl_ms)
-                .cache_scope(settings.list_cache.scope);
+            let mut result = DiscoverResult::new(
+                Vec::from_iter(versions),
+                offers.capabilities(&call.server.0.extensions),
+            )
+            .ttl_ms(settings.list_cache.ttl_ms)
+            .cache_scope(settings.list_cache.scope);
             result.instructions.clone_from(&settings.instructions);
             return Ok(now(Ok(Reply::Discover(Box::new(result)))));
         }
         // These pass through the layers, which may refuse them. The legacy adapter then acts.
         Subscribe::NAME | Unsubscribe::NAME if offers.resources => return Ok(now(Ok(empty()))),
         Ping::NAME | SetLogLevel::NAME => return Ok(now(Ok(empty()))),
-        _ => return Err(ErrorObject::method_not_found(method, None)),
+        _ => {
+            drop(catalog);
+            let route = call.server.0.routes.get(method);
+            return route
+                .ok_or_else(|| ErrorObject::method_not_found(method, None))?
+                .start(call.clone());
+        }
     };
     // The author's code may change the catalog.
     drop(catalog);

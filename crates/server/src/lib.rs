@@ -27,7 +27,9 @@ mod ask;
 mod builder;
 mod call;
 mod catalog;
+mod detach;
 mod dispatch;
+mod extension;
 mod fleet;
 mod handler;
 mod hub;
@@ -48,10 +50,12 @@ pub use compere_schema::{JsonSchema, schemars};
 pub use compere_seal as seal;
 pub use compere_transport::BoxFuture;
 pub use compere_types as types;
+pub use detach::Detached;
+pub use extension::Extension;
 pub use fleet::Fleet;
 pub use handler::{
-    Args, Blocking, Body, Cancellation, FromCall, Handler, HandlerError, Json, Log, Needs, Output,
-    Param, Progress, Resolving, State, Step, ToolError, blocking,
+    Amount, Args, Blocking, Body, Cancellation, FromCall, Handler, HandlerError, Json, Log, Needs,
+    Output, Param, Progress, Resolving, State, Step, ToolError, blocking,
 };
 #[cfg(feature = "directory")]
 pub use items::Directory;
@@ -72,7 +76,7 @@ pub mod __private {
         message = "`{Self}` cannot be an argument",
         label = "this type is read from the caller's JSON",
         note = "give it `#[derive(Deserialize, JsonSchema)]`, with the `JsonSchema` that this SDK \
-                re-exports",
+                re-exports. The derive needs the `schemars` beside it imported too",
         note = "if it is an extractor of your own, mark the parameter `#[extract]`"
     )]
     pub trait Argument {}

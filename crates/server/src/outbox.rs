@@ -117,6 +117,7 @@ impl Outbox {
         self.shared.cancelled.store(true, Ordering::Release);
         self.close();
         self.shared.on_cancel.notify_waiters();
+        self.shared.on_take.notify_waiters();
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {

@@ -8,13 +8,17 @@ use std::task::{Context, Poll};
 
 use compere_types::headers::MirroredParam;
 use compere_types::jsonrpc::Limits;
-use compere_types::{Change, ErrorObject, Implementation, Versions, excerpt};
+use compere_types::{
+    Change, ErrorObject, Implementation, JsonObject, ServerCapabilities, Versions, excerpt, methods,
+};
+use tokio::sync::Semaphore;
 use tower_service::Service;
 use tracing::Span;
 
 use crate::adapter::Sessions;
 use crate::ask::Flows;
 use crate::catalog::{Catalog, Key};
+use crate::extension::Routes;
 use crate::handler::{States, log_panic};
 use crate::hub::Hub;
 use crate::items::{Item, Setup};
@@ -33,6 +37,10 @@ pub(crate) struct Core {
     pub(crate) settings: Settings,
     pub(crate) states: States,
     pub(crate) stack: Next,
+    /// The settings of each extension, by identifier.
+    pub(crate) extensions: JsonObject,
+    pub(crate) routes: Routes,
+    pub(crate) notification_turns: Arc<Semaphore>,
     pub(crate) catalog: RwLock<Catalog>,
     pub(crate) projector: Projector,
     pub(crate) hub: Hub,
@@ -54,6 +62,16 @@ impl Server {
     /// The revisions that it serves.
     pub fn protocol_versions(&self) -> Versions {
         self.0.settings.versions
+    }
+
+    /// What it declares now, its extensions included.
+    pub fn capabilities(&self) -> ServerCapabilities {
+        self.catalog().offers.capabilities(&self.0.extensions)
+    }
+
+    /// The parameter of `method` that HTTP requests must repeat in `Mcp-Name`.
+    pub fn name_param(&self, method: &str) -> Option<&'static str> {
+        methods::name_param(method).or_else(|| self.0.routes.get(method)?.name_param)
     }
 
     /// The limits on what clients may send.
@@ -117,7 +135,10 @@ impl Server {
     fn add(&self, item: Item) -> Result<(), BuildError> {
         let key = item.key();
         let change = key.change();
-        let entry = item.prepare(&Setup { settings: &self.0.settings, states: &self.0.states });
+        let entry = {
+            let Core { settings, states, extensions, .. } = &*self.0;
+            item.prepare(&Setup { settings, states, extensions })
+        };
         let entry = match entry {
             Ok(entry) => entry,
             Err(faults) => return BuildError::check(faults),

@@ -81,6 +81,11 @@ macro_rules! declare {
             }
         }
 
+        /// Whether any revision has a core request or notification called `method`.
+        pub const fn is_core(method: &str) -> bool {
+            $(is_same(method, $name) ||)* $(is_same(method, $notice_name) ||)* false
+        }
+
         /// The parameter of the core request `method` that HTTP repeats in `Mcp-Name`.
         pub fn name_param(method: &str) -> Option<&'static str> {
             match method {
@@ -98,6 +103,17 @@ macro_rules! declare {
             }
         }
     };
+}
+
+/// `==`, which cannot yet be used in a `const fn`.
+const fn is_same(a: &str, b: &str) -> bool {
+    let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
+    while let ([x, a_rest @ ..], [y, b_rest @ ..]) = (a, b)
+        && *x == *y
+    {
+        (a, b) = (a_rest, b_rest);
+    }
+    a.is_empty() && b.is_empty()
 }
 
 const ALL: Versions = Versions::ALL;

@@ -44,7 +44,7 @@ impl Exchange for Connection {
     }
 
     fn send(&self, message: Message) -> BoxFuture<'_, Result<(), Error>> {
-        self.session.deliver(message);
+        self.session.deliver(&self.server, message, &Envelope::default());
         ready(Ok(())).boxed()
     }
 

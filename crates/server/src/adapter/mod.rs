@@ -7,6 +7,7 @@
 mod back_channel;
 mod connection;
 mod modern;
+mod notified;
 mod running;
 mod session;
 mod sessions;
@@ -14,6 +15,7 @@ mod sessions;
 use http::{Extensions, HeaderMap};
 
 pub use self::modern::{call_modern, is_modern};
+pub use self::notified::notify_modern;
 pub use self::running::{Event, Running};
 pub use self::session::Session;
 pub use self::sessions::Sessions;

@@ -107,11 +107,17 @@ impl Session {
     }
 
     /// Takes a notification from the client, or its response to a question.
-    pub fn deliver(&self, message: Message) {
+    pub fn deliver(&self, server: &Server, message: Message, envelope: &Envelope) {
         match message {
             Message::Response(response) => self.back_channel.deliver(response),
             Message::Notification(notification) => {
-                let Some(cancelled) = notification.read::<Cancelled>() else { return };
+                let Some(cancelled) = notification.read::<Cancelled>() else {
+                    let (peer, envelope) = (lock(&self.peer).clone(), envelope.clone());
+                    return match peer {
+                        Some(peer) => super::notified::notify(server, notification, peer, envelope),
+                        None => super::notify_modern(server, notification, envelope),
+                    };
+                };
                 tracing::debug!(id = %cancelled.request_id, reason = ?cancelled.reason, "Cancelled");
                 let calls = lock(&self.calls);
                 let mut named = calls.iter().filter(|(id, _)| *id == cancelled.request_id);

@@ -88,6 +88,7 @@ pub(crate) async fn run_round(endpoint: &Endpoint, call: &mut Call) -> Result<Re
     if is_guarded {
         ticket.spend(&flow).await?;
     }
+    call.pass_gates().await?;
     match body.await? {
         Reply::InputRequired(questions) => by_hand(call, flow, questions).await,
         reply => Ok(reply),

@@ -48,10 +48,16 @@ pub struct Needs {
     pub(crate) resolved: Vec<TypeTag>,
     /// Whether an extractor reads the round, which otherwise exists only once something is asked.
     pub(crate) round: bool,
+    pub(crate) extensions: Vec<String>,
     pub(crate) faults: Vec<String>,
 }
 
 impl Needs {
+    /// Says that the extractor works only on a server with the extension `id`.
+    pub fn extension(&mut self, id: impl Into<String>) {
+        self.extensions.push(id.into());
+    }
+
     /// The fault, if a `helper` such as a completer takes what only a body or resolver can get.
     pub(crate) fn beyond_the_call(&self, helper: &str) -> Option<String> {
         let is_beyond = self.round || !self.arguments.is_empty() || !self.resolved.is_empty();
@@ -120,9 +126,18 @@ impl<T: Clone + Send + Sync + 'static> FromCall for State<T> {
 pub(crate) struct States(HashMap<TypeId, Box<dyn Any + Send + Sync>>);
 
 impl States {
-    /// Says whether the type is new.
-    pub(crate) fn insert<T: Send + Sync + 'static>(&mut self, value: T) -> bool {
-        self.0.insert(TypeId::of::<T>(), Box::new(value)).is_none()
+    /// Adds a value, or gives the fault if there is one of its type.
+    pub(crate) fn insert(
+        &mut self,
+        tag: TypeTag,
+        value: Box<dyn Any + Send + Sync>,
+    ) -> Option<String> {
+        self.0.insert(tag.id, value).map(|_| {
+            format!(
+                "State already exists: {}. There is one of each type; wrap one in a new type.",
+                tag.name
+            )
+        })
     }
 
     /// A fault for each state that `needs` names and this lacks.

@@ -13,7 +13,7 @@ pub use self::error::{HandlerError, ToolError};
 pub(crate) use self::extract::States;
 pub use self::extract::{Args, FromCall, Needs, State};
 pub use self::output::{Json, Output, Step};
-pub use self::report::{Cancellation, Log, Progress};
+pub use self::report::{Amount, Cancellation, Log, Progress};
 use crate::Call;
 
 /// The phase in which a handler does its work. It cannot ask the user.

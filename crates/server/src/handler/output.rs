@@ -21,7 +21,7 @@ use crate::{HandlerError, Prompt, Reply, Resource, Tool};
 #[diagnostic::on_unimplemented(
     message = "a `{Kind}` cannot return `{Self}`",
     label = "this return type",
-    note = "return a `String`, or wrap a struct in `Json(..)` and give it `#[derive(Serialize, JsonSchema)]`",
+    note = "return a `String`, or wrap a list or a struct in `Json(..)`; a struct needs `#[derive(Serialize, JsonSchema)]`",
     note = "the error of a `Result` must be `HandlerError`, or any `std::error::Error`"
 )]
 pub trait Output<Kind>: Send + 'static {
@@ -120,7 +120,8 @@ macro_rules! outputs {
 outputs! { Tool:
     CallToolResult => |result| result;
     Vec<Content> => |blocks| CallToolResult::new(blocks);
-    String, &'static str, Content => |block| CallToolResult::new([Content::from(block)]);
+    Content => |block| CallToolResult::new([block]);
+    String, &'static str => |text| CallToolResult::new([Content::text(text)]);
     () => |()| CallToolResult::new([]);
 }
 

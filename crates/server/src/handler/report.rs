@@ -19,8 +19,8 @@ pub struct Progress {
 
 impl Progress {
     /// Reports that `done` of `total` is done.
-    pub fn report(&self, done: impl Into<f64>, total: impl Into<f64>) {
-        self.send(done.into(), Some(total.into()), None);
+    pub fn report(&self, done: impl Amount, total: impl Amount) {
+        self.send(done.to_f64(), Some(total.to_f64()), None);
     }
 
     /// Reports with a message, or with no known total. A report that does not go past the last is
@@ -36,6 +36,24 @@ impl Progress {
         self.outbox.notify(Notification::of::<Progressed>(&update));
     }
 }
+
+/// A number of any primitive type.
+pub trait Amount {
+    /// The nearest float.
+    fn to_f64(self) -> f64;
+}
+
+macro_rules! amounts {
+    ($($ty:ty)*) => {$(
+        impl Amount for $ty {
+            fn to_f64(self) -> f64 {
+                self as f64
+            }
+        }
+    )*};
+}
+
+amounts!(i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64);
 
 impl FromCall for Progress {
     fn from_call(call: &Call) -> Result<Self, HandlerError> {

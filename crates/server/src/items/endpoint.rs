@@ -92,6 +92,11 @@ impl Declared {
         let resolver_needs = self.resolver.iter().map(|(_, needs)| needs);
         for needs in resolver_needs.clone().chain([&self.needs]) {
             faults.extend(setup.states.missing(needs).chain(needs.faults.iter().cloned()));
+            let absent = needs.extensions.iter().filter(|id| !setup.extensions.contains_key(*id));
+            faults.extend(
+                absent
+                    .map(|id| format!("it needs the extension '{id}'. Add that with `extension`")),
+            );
             for arguments in &needs.arguments {
                 let own = (arguments.schema)(UnknownKeys::Accept);
                 let absent =
@@ -160,7 +165,9 @@ impl Endpoint {
             // Boxed, so that a plain call's future does not carry the room for this.
             return Box::pin(ask::run_round(self, call)).await;
         }
-        match (self.body)(call)?.await? {
+        let body = (self.body)(call)?;
+        call.pass_gates().await?;
+        match body.await? {
             Reply::InputRequired(questions) => Box::pin(ask::start_by_hand(call, questions)).await,
             reply => Ok(reply),
         }
@@ -226,11 +233,24 @@ macro_rules! common_methods {
                 self
             }
 
+            /// Says that this works only on a server with the extension `id`, for `build()` to check.
+            #[must_use]
+            pub fn requires_extension(mut self, id: impl Into<String>) -> Self {
+                self.declared.needs.extension(id);
+                self
+            }
+
             /// Adds a tower layer around this one alone. The first that is added is the outermost.
             #[must_use]
             pub fn layer(mut self, layer: impl crate::Middleware) -> Self {
                 self.declared.layers.push(Box::new(|next| layer.around(next)));
                 self
+            }
+        }
+
+        impl From<$item> for super::Item {
+            fn from(item: $item) -> Self {
+                Self::$item(item)
             }
         }
 

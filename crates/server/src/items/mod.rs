@@ -48,7 +48,6 @@ impl<T, F: FnOnce() -> T> IntoItem<T> for F {
 }
 
 /// An item as it was declared.
-#[expect(clippy::large_enum_variant, reason = "these exist only until the server is built")]
 pub(crate) enum Item {
     Tool(Tool),
     Resource(Resource),
@@ -67,6 +66,8 @@ pub(crate) enum Entry {
 pub(crate) struct Setup<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) states: &'a States,
+    /// The settings of each extension, by identifier.
+    pub(crate) extensions: &'a compere_types::JsonObject,
 }
 
 impl Item {

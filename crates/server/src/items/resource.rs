@@ -73,6 +73,11 @@ impl Resource {
         }
     }
 
+    /// The resource as it will be listed. For a template, `uri` is the template.
+    pub fn info(&self) -> &ResourceInfo {
+        &self.info
+    }
+
     /// Sets the media type, in lists and on contents that name none.
     #[must_use]
     pub fn mime_type(mut self, mime_type: impl Into<String>) -> Self {

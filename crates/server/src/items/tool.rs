@@ -68,6 +68,11 @@ impl Tool {
         Self { info, input_schema, output_schema, ..Self::new("", handler) }
     }
 
+    /// The tool as it will be listed, but for the schemas, which `build()` fills in.
+    pub fn info(&self) -> &ToolInfo {
+        &self.info
+    }
+
     /// Sets the schema of the arguments. It goes out unchanged, and arguments are checked by it.
     #[must_use]
     pub fn input_schema(self, schema: impl Into<Value>) -> Self {

@@ -1,0 +1,328 @@
+//! Extensions: opt-in bundles behind one identifier, which cannot collide.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use compere_transport::BoxFuture;
+use compere_types::methods::{self, CallTool, Method, Notice};
+use compere_types::{
+    ClientCapabilities, ErrorObject, ExtensionClaims, JsonObject, ServerCapabilities, Versions,
+};
+use serde_json::Value;
+
+use crate::builder::Parts;
+use crate::middleware::Answer;
+use crate::{Call, HandlerError, IntoItem, Middleware, Next, Prompt, Reply, Resource, Tool};
+
+/// What one extension adds to a server. It is only data, and never holds the server.
+///
+/// A clash with another extension or with the core stops `build()`, in any order of registration.
+///
+/// ```
+/// use compere_server::types::methods::Method;
+/// use compere_server::types::{Empty, Versions};
+/// use compere_server::{Extension, Server};
+///
+/// enum Flush {}
+///
+/// impl Method for Flush {
+///     const NAME: &'static str = "com.example/cache.flush";
+///     const VERSIONS: Versions = Versions::MODERN;
+///     type Params = Empty;
+///     type Result = Empty;
+/// }
+///
+/// let cache = Extension::new("com.example/cache").method::<Flush, _>(|_params, _call| async { Ok(Empty::new()) });
+/// Server::builder("shop", "1.0").extension(cache).build()?;
+/// # Ok::<(), compere_server::BuildError>(())
+/// ```
+pub struct Extension {
+    pub(crate) claims: ExtensionClaims,
+    pub(crate) settings: JsonObject,
+    pub(crate) capabilities: Vec<Vec<String>>,
+    pub(crate) routes: Vec<(String, Route)>,
+    pub(crate) parts: Parts,
+}
+
+/// A request or notification beyond those that the core answers itself.
+pub(crate) struct Route {
+    versions: Versions,
+    pub(crate) name_param: Option<&'static str>,
+    pub(crate) is_notification: bool,
+    /// The extension that the client must have declared.
+    gate: Option<String>,
+    run: Box<dyn Fn(Call) -> Answer + Send + Sync>,
+}
+
+pub(crate) type Routes = HashMap<String, Route>;
+
+impl Extension {
+    /// An extension with nothing in it yet. `id` is such as `com.example/catalog`.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self {
+            claims: ExtensionClaims::new(id),
+            settings: JsonObject::new(),
+            capabilities: Vec::new(),
+            routes: Vec::new(),
+            parts: Parts::default(),
+        }
+    }
+
+    /// Adds to the settings that the server declares for this extension.
+    #[must_use]
+    pub fn setting(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.settings.insert(key.into(), value.into());
+        self
+    }
+
+    /// Depends on another extension, which may be added before or after this one.
+    #[must_use]
+    pub fn requires(mut self, id: impl Into<String>) -> Self {
+        self.claims.requires.push(id.into());
+        self
+    }
+
+    /// Depends on a capability of the server, such as `&["resources"]`.
+    #[must_use]
+    pub fn requires_capability(mut self, path: &[&str]) -> Self {
+        self.capabilities.push(path.iter().map(|&key| key.to_owned()).collect());
+        self
+    }
+
+    /// Notes a fault in how the extension was set up. `build()` lists it with any others.
+    #[must_use]
+    pub fn fault(mut self, fault: impl fmt::Display) -> Self {
+        self.parts.faults.push(format!("Extension '{}': {fault}", self.claims.id));
+        self
+    }
+
+    /// As [`ServerBuilder::state`](crate::ServerBuilder::state). Use a type of your own.
+    #[must_use]
+    pub fn state<T: Clone + Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.parts.state(value);
+        self
+    }
+
+    /// Adds a tool.
+    #[must_use]
+    pub fn tool(mut self, tool: impl IntoItem<Tool>) -> Self {
+        self.parts.items.push(tool.into_item().into());
+        self
+    }
+
+    /// Adds a resource, or a template.
+    #[must_use]
+    pub fn resource(mut self, resource: impl IntoItem<Resource>) -> Self {
+        self.parts.items.push(resource.into_item().into());
+        self
+    }
+
+    /// Adds a prompt.
+    #[must_use]
+    pub fn prompt(mut self, prompt: impl IntoItem<Prompt>) -> Self {
+        self.parts.items.push(prompt.into_item().into());
+        self
+    }
+
+    /// Adds a layer around every call. The server's own layers are outermost; then come those of
+    /// each extension, in the order that the extensions were added; then those of the item.
+    #[must_use]
+    pub fn layer(mut self, layer: impl Middleware) -> Self {
+        self.parts.layers.push(Box::new(|next| layer.around(next)));
+        self
+    }
+
+    /// Adds a layer that only `tools/call` passes through.
+    #[must_use]
+    pub fn intercept_tools(self, layer: impl Middleware) -> Self {
+        self.intercept::<CallTool>(layer)
+    }
+
+    /// Adds a layer that only calls of `M` pass through.
+    #[must_use]
+    pub fn intercept<M: Method>(mut self, layer: impl Middleware) -> Self {
+        self.parts.layers.push(Box::new(|next| {
+            let layered = layer.around(next.clone());
+            Next::new(move |call| if call.method() == M::NAME { &layered } else { &next }.run(call))
+        }));
+        self
+    }
+
+    /// Answers `M`, for clients that declare this extension. Any other gets -32021.
+    ///
+    /// A method with a core method's name does not compile.
+    #[must_use]
+    pub fn method<M, F>(
+        self,
+        handler: impl Fn(M::Params, Call) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        M: Method,
+        F: Future<Output = Result<M::Result, HandlerError>> + Send + 'static,
+    {
+        let gate = Some(self.claims.id.clone());
+        self.route(M::NAME, Route { gate, ..Route::method::<M, F>(handler) })
+    }
+
+    /// Answers `M` for any client, whether or not it declares this extension.
+    #[must_use]
+    pub fn open_method<M, F>(
+        self,
+        handler: impl Fn(M::Params, Call) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        M: Method,
+        F: Future<Output = Result<M::Result, HandlerError>> + Send + 'static,
+    {
+        self.route(M::NAME, Route::method::<M, F>(handler))
+    }
+
+    /// Answers a method whose name is known only at run time, for clients that declare this
+    /// extension. The parameters are in the [`Call`].
+    #[must_use]
+    pub fn raw_method<F>(
+        self,
+        name: &str,
+        versions: impl Into<Versions>,
+        handler: impl Fn(Call) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<JsonObject, HandlerError>> + Send + 'static,
+    {
+        let gate = Some(self.claims.id.clone());
+        self.route(
+            name,
+            Route {
+                gate,
+                ..Route::new(name, versions.into(), move |call| Box::pin(handler(call)))
+            },
+        )
+    }
+
+    /// As [`ServerBuilder::on_notification`](crate::ServerBuilder::on_notification).
+    #[must_use]
+    pub fn on_notification<N, F>(
+        self,
+        handler: impl Fn(N::Params, Call) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        N: Notice,
+        F: Future<Output = ()> + Send + 'static,
+    {
+        const { assert!(!methods::is_core(N::NAME), "an extension cannot claim a core notification") };
+        self.route(N::NAME, Route::notification::<N, F>(handler))
+    }
+
+    fn route(mut self, name: &str, route: Route) -> Self {
+        self.claims.methods.push(name.to_owned());
+        self.routes.push((name.to_owned(), route));
+        self
+    }
+
+    /// A fault for each capability that this needs and `offered` lacks.
+    pub(crate) fn unmet(&self, offered: &ServerCapabilities) -> impl Iterator<Item = String> {
+        let paths = self
+            .capabilities
+            .iter()
+            .map(|path| path.iter().map(String::as_str).collect::<Vec<_>>());
+        paths.filter(|path| !offered.has(path)).map(|path| {
+            format!(
+                "Extension '{}' needs the capability '{}', which this server lacks. Add an item of \
+                 that kind, or call `dynamic()`.",
+                self.claims.id,
+                path.join(".")
+            )
+        })
+    }
+}
+
+impl Route {
+    fn new(
+        name: &str,
+        versions: Versions,
+        run: impl Fn(Call) -> BoxFuture<'static, Result<JsonObject, HandlerError>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        let doing: Arc<str> = format!("Error handling {name}").into();
+        let run = Box::new(move |call| -> Answer {
+            let (running, doing) = (run(call), doing.clone());
+            Box::pin(async move {
+                running.await.map(Reply::Other).map_err(|error| error.into_protocol(&doing))
+            })
+        });
+        Self { versions, name_param: None, is_notification: false, gate: None, run }
+    }
+
+    fn method<M, F>(handler: impl Fn(M::Params, Call) -> F + Send + Sync + 'static) -> Self
+    where
+        M: Method,
+        F: Future<Output = Result<M::Result, HandlerError>> + Send + 'static,
+    {
+        const { assert!(!methods::is_core(M::NAME), "an extension cannot claim a core method") };
+        let route = Self::new(M::NAME, M::VERSIONS, move |call| {
+            let running = params(&call).map(|params| handler(params, call));
+            Box::pin(
+                async move { Ok(serde_json::from_value(serde_json::to_value(running?.await?)?)?) },
+            )
+        });
+        Self { name_param: M::NAME_PARAM, ..route }
+    }
+
+    pub(crate) fn notification<N, F>(
+        handler: impl Fn(N::Params, Call) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        N: Notice,
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let route = Self::new(N::NAME, N::VERSIONS, move |call| {
+            let running = params(&call).map(|params| handler(params, call));
+            Box::pin(async move {
+                running?.await;
+                Ok(JsonObject::new())
+            })
+        });
+        Self { is_notification: true, ..route }
+    }
+
+    pub(crate) fn start(&self, call: Call) -> Result<Answer, ErrorObject> {
+        if self.is_notification != call.is_notification() {
+            return Err(ErrorObject::method_not_found(call.method(), None));
+        }
+        if !self.versions.contains(call.version()) {
+            return Err(ErrorObject::method_not_found(call.method(), Some(self.versions)));
+        }
+        if let Some(id) = &self.gate {
+            call.require_extension(id)?;
+        }
+        Ok((self.run)(call))
+    }
+}
+
+fn params<P: serde::de::DeserializeOwned>(call: &Call) -> Result<P, ErrorObject> {
+    // Without `_meta`, so that a type may refuse unknown fields. It is in the call.
+    call.params().fields.to_json().decode().map_err(|error| ErrorObject::undecodable_params(&error))
+}
+
+impl Call {
+    /// The settings with which the client declared the extension `id`, or error -32021.
+    pub fn require_extension(&self, id: &str) -> Result<Value, ErrorObject> {
+        self.client_capabilities().extension(id).cloned().ok_or_else(|| {
+            let needed_by = match self.name().filter(|_| self.method() == CallTool::NAME) {
+                Some(name) => format!("tool '{}'", compere_types::excerpt(&name)),
+                None => format!("method '{}'", self.method()),
+            };
+            let required = ClientCapabilities::default().with(&["extensions", id]);
+            ErrorObject::missing_capability(&format!("'{id}' extension"), &needed_by, &required)
+        })
+    }
+}
+
+impl fmt::Debug for Extension {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.claims.fmt(f)
+    }
+}
