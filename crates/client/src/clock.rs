@@ -1,9 +1,8 @@
-//! A call's two time limits. Neither runs while a person answers a question.
+//! A call's two time limits. Neither runs while a person answers a question or logs in.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use compere_transport::lock;
+use compere_transport::Pauses;
 use tokio::time::Instant;
 
 use crate::Error;
@@ -12,48 +11,6 @@ use crate::Error;
 pub(crate) struct Timeouts {
     pub(crate) idle: Duration,
     pub(crate) total: Duration,
-}
-
-/// The time for which a legacy server's questions were open. Over a pipe nothing says which call a
-/// question belongs to, so it stops the clock of them all.
-#[derive(Default)]
-pub(crate) struct Pauses(Mutex<PauseState>);
-
-#[derive(Default)]
-struct PauseState {
-    open: usize,
-    since: Option<Instant>,
-    ended: Duration,
-}
-
-pub(crate) struct Pause(Arc<Pauses>);
-
-impl Pauses {
-    pub(crate) fn pause(self: Arc<Self>) -> Pause {
-        let mut state = lock(&self.0);
-        state.open += 1;
-        state.since.get_or_insert_with(Instant::now);
-        drop(state);
-        Pause(self)
-    }
-
-    /// The time now, on a clock that stands still during pauses.
-    fn now(&self) -> Instant {
-        let state = lock(&self.0);
-        state.since.unwrap_or_else(Instant::now) - state.ended
-    }
-}
-
-impl Drop for Pause {
-    fn drop(&mut self) {
-        let mut state = lock(&self.0.0);
-        state.open -= 1;
-        if state.open == 0
-            && let Some(since) = state.since.take()
-        {
-            state.ended += since.elapsed();
-        }
-    }
 }
 
 /// Times one request of a call.

@@ -26,8 +26,11 @@ pub(crate) async fn connect(
     log_level: Option<LogLevel>,
 ) -> Result<Arc<Link>, Error> {
     let after = settings.timeouts.idle;
+    let late = || Error::Timeout { after, setting: "timeout" };
+    let opening = tokio::time::timeout(after, connector.connect(settings.limits));
+    let mut exchange = opening.await.map_err(|_| late())??;
+    let pauses = exchange.pauses();
     let connect = async {
-        let mut exchange = connector.connect(settings.limits).await?;
         let mut found = Handshake { exchange: &*exchange, settings, versions }.run().await;
         if let (Err(_), true, Some(legacy)) =
             (&found, exchange.is_closed(), versions.newest_legacy())
@@ -51,9 +54,7 @@ pub(crate) async fn connect(
         }
         Ok(Link::open(exchange, settings.clone(), server).await)
     };
-    tokio::time::timeout(after, connect)
-        .await
-        .unwrap_or(Err(Error::Timeout { after, setting: "timeout" }))
+    pauses.timeout(after, connect).await.ok_or_else(late)?
 }
 
 struct Handshake<'a> {
@@ -86,17 +87,18 @@ impl Handshake<'_> {
             };
         };
         let mut initialize = pin!(self.initialize(legacy));
-        let probed = match tokio::time::timeout(self.settings.probe_timeout, &mut probe).await {
-            Ok(probed) => probed,
+        let pauses = self.exchange.pauses();
+        let probed = match pauses.timeout(self.settings.probe_timeout, &mut probe).await {
+            Some(probed) => probed,
             // It may only be slow to start, so whichever succeeds will do.
-            Err(_) => tokio::select! {
+            None => tokio::select! {
                 biased;
                 probed = &mut probe => probed,
                 initialized = &mut initialize => match initialized {
                     Err(Error::Protocol(refusal)) => {
-                        let late = tokio::time::timeout(self.settings.probe_timeout, probe).await;
+                        let late = pauses.timeout(self.settings.probe_timeout, probe).await;
                         return match late {
-                            Ok(Ok(Probe::Modern(server))) => Ok(server),
+                            Some(Ok(Probe::Modern(server))) => Ok(server),
                             _ => Err(Error::Protocol(refusal)),
                         };
                     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use compere_transport::{Exchange, lock};
+use compere_transport::{Exchange, Pauses, lock};
 use compere_types::jsonrpc::{Message, Notification, Request};
 use compere_types::methods::{Cancelled, Logged};
 use compere_types::{
@@ -17,7 +17,6 @@ use tokio::sync::SetOnce;
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::builder::Settings;
-use crate::clock::Pauses;
 use crate::listen::Listeners;
 use crate::tools::KnownTools;
 
@@ -94,7 +93,7 @@ impl Link {
             server,
             tools: KnownTools::default(),
             listeners: Listeners::default(),
-            pauses: Arc::default(),
+            pauses: exchange.pauses(),
             is_listening: SetOnce::new(),
             closed: SetOnce::new(),
             settings,

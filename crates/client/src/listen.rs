@@ -63,7 +63,8 @@ impl Client {
         let link = self.link().await?;
         if link.server.version.is_modern() {
             let after = self.0.settings.timeouts.idle;
-            let opened = tokio::time::timeout(after, self.listen_modern(link, filter)).await;
+            let pauses = link.pauses.clone();
+            let opened = pauses.timeout(after, self.listen_modern(link, filter)).await;
             return opened.unwrap_or(Err(Error::Timeout { after, setting: "timeout" }));
         }
         match self.listen_legacy(link, filter.clone()).await {

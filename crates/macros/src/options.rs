@@ -13,7 +13,9 @@ pub(crate) enum Kind {
     Prompt,
 }
 
-const COMMON: &[&str] = &["name", "title", "description", "resolver", "icon", "layer"];
+const COMMON: &[&str] =
+    &["name", "title", "description", "resolver", "icon", "layer", "scopes", HIDE];
+const HIDE: &str = "hide_without_scopes";
 const FLAGS: &[&str] = &["read_only", "idempotent", "strict_arguments", "accept_unknown_keys"];
 const SWITCHES: &[&str] = &["destructive", "open_world"];
 
@@ -73,7 +75,7 @@ impl Options {
                     options.calls.push(quote!(.#key(#name, #completer)));
                     comma(&inner)?;
                 }
-            } else if FLAGS.contains(&text.as_str()) {
+            } else if FLAGS.contains(&text.as_str()) || text == HIDE {
                 if input.peek(Token![=]) {
                     return Err(input.error(format!(
                         "`{key}` takes no value: write it alone, or leave it out"

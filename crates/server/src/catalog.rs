@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use compere_types::{Change, JsonObject, ResourceInfo, ServerCapabilities};
 
-use crate::items::{Entry, PromptEntry, ResourceEntry, TemplateEntry, ToolEntry};
+use crate::items::{Entry, Guarded, PromptEntry, ResourceEntry, TemplateEntry, ToolEntry};
 
 /// What no two items may share.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -120,23 +120,32 @@ pub(crate) struct Shelf<T> {
     by_name: HashMap<String, (u64, Arc<T>)>,
     by_place: BTreeMap<u64, Arc<T>>,
     next_place: u64,
+    /// How many items are listed only for some callers.
+    hidden: usize,
 }
 
 impl<T> Default for Shelf<T> {
     fn default() -> Self {
-        Self { by_name: HashMap::new(), by_place: BTreeMap::new(), next_place: 0 }
+        Self { by_name: HashMap::new(), by_place: BTreeMap::new(), next_place: 0, hidden: 0 }
     }
 }
 
-impl<T> Shelf<T> {
+impl<T: Guarded> Shelf<T> {
     fn insert(&mut self, name: String, item: Arc<T>) {
+        self.hidden += usize::from(item.access().varies_lists());
         self.by_name.insert(name, (self.next_place, item.clone()));
         self.by_place.insert(self.next_place, item);
         self.next_place += 1;
     }
 
     fn remove(&mut self, name: &str) -> Option<Arc<T>> {
-        self.by_place.remove(&self.by_name.remove(name)?.0)
+        let item = self.by_place.remove(&self.by_name.remove(name)?.0)?;
+        self.hidden -= usize::from(item.access().varies_lists());
+        Some(item)
+    }
+
+    pub(crate) fn varies_by_caller(&self) -> bool {
+        self.hidden > 0
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Arc<T>> {

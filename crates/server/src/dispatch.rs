@@ -8,16 +8,17 @@ use compere_types::methods::{
     Unsubscribe,
 };
 use compere_types::{
-    CallToolResult, DiscoverResult, ErrorObject, JsonObject, ResourceInfo, excerpt,
+    CacheScope, CallToolResult, DiscoverResult, ErrorObject, JsonObject, ListenParams, RawJson,
+    ResourceInfo, excerpt,
 };
 use futures_util::FutureExt;
 
-use crate::catalog::Shelf;
-use crate::items::{self, TemplateEntry};
+use crate::catalog::{Catalog, Shelf};
+use crate::items::{self, Guarded, TemplateEntry};
 use crate::middleware::Answer;
 use crate::project::Listable;
 use crate::reply::Listed;
-use crate::{Call, Page, Reply, hub};
+use crate::{Call, Next, Page, Reply, hub};
 
 /// Resources that templates list come after the fixed ones, at places from here on.
 const LISTED_BY_TEMPLATES: u64 = 1 << 40;
@@ -41,45 +42,45 @@ fn route(call: Call) -> Result<Answer, ErrorObject> {
         CallTool::NAME if offers.tools => {
             let name = name(&call)?;
             let Some(tool) = catalog.tools.get(&name) else {
-                return Ok(now(unknown_tool(&call, unknown("tool", &name, &catalog.tools))));
+                return Ok(now(unknown_tool(&call, unknown(&call, "tool", &name, &catalog.tools))));
             };
+            tool.access.check(&call)?;
             (tool.next.clone(), None)
         }
         GetPrompt::NAME if offers.prompts => {
             let name = name(&call)?;
             let missing =
-                || ErrorObject::invalid_params(unknown("prompt", &name, &catalog.prompts));
-            (catalog.prompts.get(&name).ok_or_else(missing)?.next.clone(), None)
+                || ErrorObject::invalid_params(unknown(&call, "prompt", &name, &catalog.prompts));
+            let prompt = catalog.prompts.get(&name).ok_or_else(missing)?;
+            prompt.access.check(&call)?;
+            (prompt.next.clone(), None)
         }
         ReadResource::NAME if offers.resources => {
             let uri = name(&call)?;
-            hub::check_uri(&call.server, &uri)?;
-            let exact = catalog.resources.get(&uri).map(|resource| (resource.next.clone(), None));
-            let matched = || {
-                catalog.templates.from(0).find_map(|(_, entry)| {
-                    let values = serde_json::Value::from(entry.template.matches(&uri)?);
-                    Some((entry.resource.next.clone(), Some(values.into())))
-                })
-            };
             let missing = || ErrorObject::resource_not_found(&uri, "Resource not found");
-            exact.or_else(matched).ok_or_else(missing)?
+            find_resource(&call, &catalog, &uri)?.ok_or_else(missing)?
         }
         ListTools::NAME if offers.tools => {
-            let tools = catalog.tools.from(start(&call)?).map(|(at, tool)| (at, &tool.listed));
-            return Ok(now(Ok(Reply::Tools(page(&call, tools)))));
+            return Ok(now(list(&call, &catalog.tools, |it| &it.listed).map(Reply::Tools)));
         }
         ListPrompts::NAME if offers.prompts => {
-            let prompts = catalog.prompts.from(start(&call)?).map(|(at, item)| (at, &item.listed));
-            return Ok(now(Ok(Reply::Prompts(page(&call, prompts)))));
+            return Ok(now(list(&call, &catalog.prompts, |it| &it.listed).map(Reply::Prompts)));
         }
         ListResourceTemplates::NAME if offers.resources => {
-            let templates = catalog.templates.from(start(&call)?);
-            let templates = templates.map(|(at, item)| (at, &item.resource.listed));
-            return Ok(now(Ok(Reply::Templates(page(&call, templates)))));
+            let templates = list(&call, &catalog.templates, |it| &it.resource.listed);
+            return Ok(now(templates.map(Reply::Templates)));
         }
         ListResources::NAME if offers.resources => return Ok(list_resources(call.clone()).boxed()),
         Complete::NAME if offers.completions => return Ok(items::complete(call.clone()).boxed()),
-        Listen::NAME => return hub::listen(&call, &offers.capabilities(&call.server.0.extensions)),
+        Listen::NAME => {
+            // First, since it also limits the number of URIs.
+            let stream = hub::listen(&call, &offers.capabilities(&call.server.0.extensions))?;
+            let params = call.params().decode::<ListenParams>().ok().filter(|_| offers.resources);
+            for uri in params.iter().flat_map(|params| params.notifications.uris()) {
+                find_resource(&call, &catalog, uri)?;
+            }
+            return Ok(stream);
+        }
         Discover::NAME | Initialize::NAME => {
             let settings = &call.server.0.settings;
             let versions = settings.versions.iter().map(|version| version.to_string());
@@ -93,7 +94,13 @@ fn route(call: Call) -> Result<Answer, ErrorObject> {
             return Ok(now(Ok(Reply::Discover(Box::new(result)))));
         }
         // These pass through the layers, which may refuse them. The legacy adapter then acts.
-        Subscribe::NAME | Unsubscribe::NAME if offers.resources => return Ok(now(Ok(empty()))),
+        Subscribe::NAME if offers.resources => {
+            if let Some(uri) = call.params().fields.get_str("uri") {
+                find_resource(&call, &catalog, &uri)?;
+            }
+            return Ok(now(Ok(empty())));
+        }
+        Unsubscribe::NAME if offers.resources => return Ok(now(Ok(empty()))),
         Ping::NAME | SetLogLevel::NAME => return Ok(now(Ok(empty()))),
         _ => {
             drop(catalog);
@@ -110,6 +117,25 @@ fn route(call: Call) -> Result<Answer, ErrorObject> {
     Ok(next.run(call))
 }
 
+/// What serves `uri`, with the values of its variables, unless the caller lacks its scopes.
+fn find_resource(
+    call: &Call,
+    catalog: &Catalog,
+    uri: &str,
+) -> Result<Option<(Next, Option<RawJson>)>, ErrorObject> {
+    hub::check_uri(&call.server, uri)?;
+    let exact = catalog.resources.get(uri).map(|entry| (&entry.access, &entry.next, None));
+    let matched = || {
+        catalog.templates.from(0).find_map(|(_, entry)| {
+            let values = serde_json::Value::from(entry.template.matches(uri)?);
+            Some((entry.access(), &entry.resource.next, Some(values.into())))
+        })
+    };
+    let Some((access, next, values)) = exact.or_else(matched) else { return Ok(None) };
+    access.check(call)?;
+    Ok(Some((next.clone(), values)))
+}
+
 fn empty() -> Reply {
     Reply::Other(JsonObject::new())
 }
@@ -121,9 +147,10 @@ fn name(call: &Call) -> Result<std::borrow::Cow<'_, str>, ErrorObject> {
     })
 }
 
-pub(crate) fn unknown<T>(kind: &str, name: &str, shelf: &Shelf<T>) -> String {
+pub(crate) fn unknown<T: Guarded>(call: &Call, kind: &str, name: &str, shelf: &Shelf<T>) -> String {
     let text = format!("Unknown {kind}: {}", excerpt(name));
-    match compere_schema::nearest(name, shelf.names()) {
+    let is_listed = |name: &&str| shelf.get(name).is_some_and(|it| it.access().is_listed_for(call));
+    match compere_schema::nearest(name, shelf.names().filter(is_listed)) {
         Some(near) => format!("{text}. Did you mean '{near}'?"),
         None => text,
     }
@@ -144,12 +171,34 @@ fn start(call: &Call) -> Result<u64, ErrorObject> {
     })
 }
 
+/// The items from `start` on that the caller may see.
+fn visible<'a, T: Guarded>(
+    call: &Call,
+    shelf: &'a Shelf<T>,
+    start: u64,
+) -> impl Iterator<Item = (u64, &'a Arc<T>)> {
+    shelf.from(start).filter(|(_, item)| item.access().is_listed_for(call))
+}
+
+fn list<E: Guarded, T: Listable>(
+    call: &Call,
+    shelf: &Shelf<E>,
+    listed: impl Fn(&E) -> &Arc<Listed<T>>,
+) -> Result<Page<T>, ErrorObject> {
+    let items = visible(call, shelf, start(call)?).map(|(at, item)| (at, listed(item)));
+    Ok(page(call, items, shelf.varies_by_caller()))
+}
+
 fn page<'a, T: Listable + 'a>(
     call: &Call,
     items: impl Iterator<Item = (u64, &'a Arc<Listed<T>>)>,
+    varies_by_caller: bool,
 ) -> Page<T> {
     let settings = &call.server.0.settings;
     let mut page = Page { items: Vec::new(), next_cursor: None, cache: settings.list_cache };
+    if varies_by_caller {
+        page.cache.scope = CacheScope::Private;
+    }
     let mut size = 0;
     for (place, item) in items {
         size += item.text(call.version()).len();
@@ -165,10 +214,12 @@ fn page<'a, T: Listable + 'a>(
 
 async fn list_resources(call: Call) -> Result<Reply, ErrorObject> {
     let start = start(&call)?;
-    let (mut items, templates): (Vec<_>, Vec<Arc<TemplateEntry>>) = {
+    let (mut items, templates, hides): (Vec<_>, Vec<Arc<TemplateEntry>>, _) = {
         let catalog = call.server.catalog();
-        let fixed = catalog.resources.from(start).map(|(at, item)| (at, item.listed.clone()));
-        (fixed.collect(), catalog.templates.from(0).map(|(_, item)| item.clone()).collect())
+        let fixed =
+            visible(&call, &catalog.resources, start).map(|(at, item)| (at, item.listed.clone()));
+        let templates = catalog.templates.from(0).map(|(_, item)| item.clone());
+        (fixed.collect(), templates.collect(), catalog.resources.varies_by_caller())
     };
     let mut listed: Vec<ResourceInfo> = Vec::new();
     for template in &templates {
@@ -176,10 +227,7 @@ async fn list_resources(call: Call) -> Result<Reply, ErrorObject> {
     }
     let listed = (LISTED_BY_TEMPLATES..).zip(listed).filter(|(place, _)| *place >= start);
     items.extend(listed.map(|(place, info)| (place, Listed::new(info))));
-    let mut page = page(&call, items.iter().map(|(place, item)| (*place, item)));
-    if templates.iter().any(|template| template.has_lister()) {
-        // A lister sees the caller, so its list may be that caller's own.
-        page.cache.scope = compere_types::CacheScope::Private;
-    }
-    Ok(Reply::Resources(page))
+    // A lister sees the caller, so its list may be that caller's own.
+    let varies = hides || templates.iter().any(|template| template.has_lister());
+    Ok(Reply::Resources(page(&call, items.iter().map(|(place, item)| (*place, item)), varies)))
 }

@@ -7,7 +7,7 @@ use compere_types::jsonrpc::{Limits, Message, Request};
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 
-use crate::Error;
+use crate::{Error, Pauses};
 
 /// What a call gives: its notifications and legacy questions, then one response or one error.
 ///
@@ -47,6 +47,12 @@ pub trait Exchange: Send + Sync + 'static {
     /// Whether the transport sends [`Hints::headers`], so that tools must be fit for them.
     fn sends_headers(&self) -> bool {
         false
+    }
+
+    /// The clock of this connection's time limits. A transport that waits for a person, as for a
+    /// login, gives the same one each time, and stops it meanwhile.
+    fn pauses(&self) -> Arc<Pauses> {
+        Arc::default()
     }
 
     /// Whether the revision in use has JSON-RPC batches.

@@ -22,6 +22,7 @@ mod duplex;
 mod error;
 mod exchange;
 mod lines;
+mod pauses;
 mod queue;
 mod serve;
 
@@ -31,5 +32,6 @@ pub use error::Error;
 pub use exchange::{Connect, Exchange, Hints, Incoming, Replies};
 pub use futures_util::future::BoxFuture;
 pub use lines::{Lines, pair};
+pub use pauses::{Pause, Pauses};
 pub use queue::{Queue, lock};
 pub use serve::serve;

@@ -112,8 +112,14 @@ pub(crate) async fn complete(call: Call) -> Result<Reply, ErrorObject> {
         let unknown = ErrorObject::invalid_params;
         match &params.reference {
             Reference::Prompt(prompt) => {
-                let missing =
-                    || unknown(crate::dispatch::unknown("prompt", &prompt.name, &catalog.prompts));
+                let missing = || {
+                    unknown(crate::dispatch::unknown(
+                        &call,
+                        "prompt",
+                        &prompt.name,
+                        &catalog.prompts,
+                    ))
+                };
                 (Some(catalog.prompts.get(&prompt.name).ok_or_else(missing)?.clone()), None)
             }
             Reference::Template(named) if catalog.resources.get(&named.uri).is_some() => {
@@ -121,7 +127,12 @@ pub(crate) async fn complete(call: Call) -> Result<Reply, ErrorObject> {
             }
             Reference::Template(named) => {
                 let missing = || {
-                    unknown(crate::dispatch::unknown("template", &named.uri, &catalog.templates))
+                    unknown(crate::dispatch::unknown(
+                        &call,
+                        "template",
+                        &named.uri,
+                        &catalog.templates,
+                    ))
                 };
                 (None, Some(catalog.templates.get(&named.uri).ok_or_else(missing)?.clone()))
             }
@@ -132,6 +143,8 @@ pub(crate) async fn complete(call: Call) -> Result<Reply, ErrorObject> {
             }
         }
     };
+    prompt.iter().try_for_each(|prompt| prompt.access.check(&call))?;
+    template.iter().try_for_each(|template| template.resource.access.check(&call))?;
     let completers = prompt.as_ref().map(|prompt| &prompt.completers);
     let completers = completers.or(template.as_ref().map(|template| &template.completers));
     let mut values = match completers.and_then(|all| all.0.get(&params.argument.name)) {

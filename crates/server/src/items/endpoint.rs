@@ -10,8 +10,8 @@ use compere_types::{ErrorObject, JsonObject, RawJson};
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
-use super::Setup;
 use super::arguments::Arguments;
+use super::{Access, Setup};
 use crate::handler::extract::TypeTag;
 use crate::middleware::Wrap;
 use crate::{Body, Call, Handler, HandlerError, Needs, Next, Output, Reply, Resolving, ask};
@@ -25,6 +25,7 @@ pub(crate) struct Declared {
     pub(super) needs: Needs,
     resolver: Option<(Resolver, Needs)>,
     pub(super) layers: Vec<Wrap>,
+    pub(super) access: Access,
 }
 
 pub(crate) struct Resolver {
@@ -48,7 +49,7 @@ impl Declared {
         let mut needs = Needs::default();
         H::declare(&mut needs);
         let body = Box::new(move |call: &Call| handler.start(call, Output::<Kind>::into_reply));
-        Self { body, needs, resolver: None, layers: Vec::new() }
+        Self { body, needs, resolver: None, layers: Vec::new(), access: Access::default() }
     }
 
     pub(super) fn set_resolver<P, T, E, H>(&mut self, resolver: H)
@@ -89,6 +90,7 @@ impl Declared {
 
     /// Finds what would make a first call fail, given the schema that callers see.
     pub(super) fn check(&self, schema: &JsonObject, setup: &Setup<'_>, faults: &mut Vec<String>) {
+        faults.extend(self.access.faults());
         let resolver_needs = self.resolver.iter().map(|(_, needs)| needs);
         for needs in resolver_needs.clone().chain([&self.needs]) {
             faults.extend(setup.states.missing(needs).chain(needs.faults.iter().cloned()));
@@ -237,6 +239,22 @@ macro_rules! common_methods {
             #[must_use]
             pub fn requires_extension(mut self, id: impl Into<String>) -> Self {
                 self.declared.needs.extension(id);
+                self
+            }
+
+            /// Refuses callers who lack any of these OAuth scopes, on every transport. Over HTTP the
+            /// refusal is a 403 that tells the client to ask its user for them.
+            #[must_use]
+            pub fn scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+                self.declared.access.scopes.extend(scopes.into_iter().map(Into::into));
+                self
+            }
+
+            /// Lists this only for callers who hold its [`scopes`](Self::scopes). By default all see
+            /// it, so that a model can try it and the user be asked.
+            #[must_use]
+            pub fn hide_without_scopes(mut self) -> Self {
+                self.declared.access.hides = true;
                 self
             }
 

@@ -3,6 +3,7 @@
 #[macro_use]
 mod endpoint;
 
+mod access;
 mod arguments;
 mod completion;
 #[cfg(feature = "directory")]
@@ -13,6 +14,7 @@ mod tool;
 
 use std::sync::Arc;
 
+pub(crate) use self::access::{Access, Guarded};
 pub(crate) use self::arguments::ArgumentRules;
 pub use self::completion::Partial;
 pub(crate) use self::completion::complete;

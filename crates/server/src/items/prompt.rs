@@ -8,7 +8,7 @@ use compere_types::{PromptArgument, PromptInfo};
 use super::arguments::Arguments;
 use super::completion::Completers;
 use super::endpoint::{Declared, properties, required};
-use super::{ArgumentRules, Entry, Setup, note};
+use super::{Access, ArgumentRules, Entry, Setup, note};
 use crate::reply::Listed;
 use crate::{Body, Handler, Next, Output, Reply};
 
@@ -30,6 +30,7 @@ pub struct Prompt {
 pub(crate) struct PromptEntry {
     pub(crate) listed: Arc<Listed<PromptInfo>>,
     pub(crate) next: Next,
+    pub(crate) access: Access,
     pub(crate) completers: Completers,
 }
 
@@ -83,6 +84,7 @@ impl Prompt {
 
         let (doing, description) =
             (format!("Error getting prompt {}", info.name), info.description.clone());
+        let access = declared.access.clone();
         let next = declared.into_service(arguments, true, move |_, outcome| {
             let mut reply = outcome.map_err(|error| error.into_protocol(&doing))?;
             if let Reply::Prompt(result) = &mut reply {
@@ -90,6 +92,11 @@ impl Prompt {
             }
             Ok(reply)
         });
-        Some(Entry::Prompt(Arc::new(PromptEntry { listed: Listed::new(info), next, completers })))
+        Some(Entry::Prompt(Arc::new(PromptEntry {
+            listed: Listed::new(info),
+            next,
+            access,
+            completers,
+        })))
     }
 }

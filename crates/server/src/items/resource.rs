@@ -11,7 +11,7 @@ use compere_types::{
 use super::arguments::Arguments;
 use super::completion::Completers;
 use super::endpoint::{Declared, Start, properties, required};
-use super::{ArgumentRules, Entry, Setup, note};
+use super::{Access, ArgumentRules, Entry, Setup, note};
 use crate::handler::Failure;
 use crate::reply::Listed;
 use crate::{Body, Call, Handler, HandlerError, Needs, Next, Output, Reply};
@@ -38,6 +38,7 @@ pub struct Resource {
 pub(crate) struct ResourceEntry<Info> {
     pub(crate) listed: Arc<Listed<Info>>,
     pub(crate) next: Next,
+    pub(crate) access: Access,
 }
 
 pub(crate) struct TemplateEntry {
@@ -136,6 +137,8 @@ impl Resource {
         let arguments = note(faults, Arguments::new(schema, ArgumentRules::default()))?;
 
         let mime_type = info.mime_type.clone();
+        let access = declared.access.clone();
+        let cache = access.fit(cache);
         let next = declared.into_service(arguments, true, move |call, outcome| {
             let uri = call.name().unwrap_or_default();
             match outcome {
@@ -158,9 +161,10 @@ impl Resource {
             return Some(Entry::Resource(Arc::new(ResourceEntry {
                 listed: Listed::new(info),
                 next,
+                access,
             })));
         };
-        let resource = ResourceEntry { listed: Listed::new(template_info(info)), next };
+        let resource = ResourceEntry { listed: Listed::new(template_info(info)), next, access };
         let lister = lister.map(|(start, _)| start);
         Some(Entry::Template(Arc::new(TemplateEntry { resource, template, completers, lister })))
     }
@@ -172,7 +176,9 @@ impl TemplateEntry {
     }
 
     pub(crate) async fn list(&self, call: &Call) -> Result<Vec<ResourceInfo>, ErrorObject> {
-        let Some(lister) = &self.lister else { return Ok(Vec::new()) };
+        // What exists under a template is part of what its scopes guard.
+        let lister = self.lister.as_ref().filter(|_| self.resource.access.check(call).is_ok());
+        let Some(lister) = lister else { return Ok(Vec::new()) };
         let listed = async { lister(call)?.await }.await;
         listed.map_err(|error| error.into_protocol(&format!("Error listing {}", self.template)))
     }

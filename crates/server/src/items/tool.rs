@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::arguments::Arguments;
 use super::endpoint::Declared;
-use super::{ArgumentRules, Entry, Setup, note};
+use super::{Access, ArgumentRules, Entry, Setup, note};
 use crate::handler::Failure;
 use crate::reply::Listed;
 use crate::{Body, Handler, HandlerError, Next, Output, Reply};
@@ -38,6 +38,7 @@ pub struct Tool {
 pub(crate) struct ToolEntry {
     pub(crate) listed: Arc<Listed<ToolInfo>>,
     pub(crate) next: Next,
+    pub(crate) access: Access,
     pub(crate) mirrored: Option<Arc<[MirroredParam]>>,
 }
 
@@ -173,12 +174,13 @@ impl Tool {
         };
 
         let doing = format!("Error executing tool {}", info.name);
+        let access = declared.access.clone();
         let next = declared.into_service(arguments?, info.is_repeatable(), move |_, outcome| {
             let checked = outcome.and_then(|reply| check_output(reply, output.as_ref()));
             checked.or_else(|error| failure(&doing, error))
         });
         let mirrored = mirrored.filter(|params| !params.is_empty()).map(Into::into);
-        Some(Entry::Tool(Arc::new(ToolEntry { listed: Listed::new(info), next, mirrored })))
+        Some(Entry::Tool(Arc::new(ToolEntry { listed: Listed::new(info), next, access, mirrored })))
     }
 }
 
