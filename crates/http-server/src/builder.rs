@@ -163,6 +163,7 @@ impl HttpBuilder {
             background: Background::new(settings.max_background_calls),
             replay: Replay::new(settings.max_replay_size),
             old_streams: OldStreams::default(),
+            is_stopping: false.into(),
             server,
             guard,
             settings,

@@ -20,8 +20,11 @@ use crate::{modern, old_sse};
 const ASSUMED: ProtocolVersion = ProtocolVersion::V2025_03_26;
 
 pub(crate) async fn initialize(shared: &Shared, head: Head, request: Request) -> Outcome {
-    let session =
-        if shared.settings.is_sessionless { Session::throwaway(ASSUMED) } else { Session::new() };
+    let session = if shared.settings.is_sessionless {
+        Session::throwaway(ASSUMED)
+    } else {
+        shared.server.sessions().fresh()
+    };
     let principal = head.principal().cloned();
     let mut running = session.call(&shared.server, request, head.envelope);
     let Start::Done(responses) = start(&shared.settings, false, &mut running).await else {
@@ -30,7 +33,7 @@ pub(crate) async fn initialize(shared: &Shared, head: Head, request: Request) ->
     let succeeded = responses.iter().find(|response| response.outcome.is_ok());
     let id = match succeeded.filter(|_| !shared.settings.is_sessionless) {
         Some(response) => Some(
-            (shared.server.sessions().insert(session, principal.as_ref()))
+            (shared.server.sessions().insert(session, principal.as_ref()).await)
                 .map_err(|error| Refusal::busy(error).with_id(response.id.clone()))?,
         ),
         None => None,
@@ -47,14 +50,13 @@ pub(crate) async fn post(shared: &Arc<Shared>, mut head: Head, packet: Packet) -
         let version = head.text(headers::PROTOCOL_VERSION)?.and_then(ProtocolVersion::named);
         (None, Session::throwaway(version.filter(|known| !known.is_modern()).unwrap_or(ASSUMED)))
     } else {
-        let (id, session) = find(shared, &head).map_err(|refusal| match &packet {
+        let (id, session) = find(shared, &head).await.map_err(|refusal| match &packet {
             Packet::One(Ok(Message::Request(request))) => refusal.with_id(Some(request.id.clone())),
             _ => refusal,
         })?;
-        (Some(id.to_owned()), session)
+        ((!session.is_stateless()).then(|| id.to_owned()), session)
     };
     head.envelope.no_back_channel = match head.accepts.events {
-        _ if shared.settings.is_sessionless => Some("The server is `sessionless`; turn that off."),
         _ if shared.settings.is_json_only => Some("The server is `json_only`; turn that off."),
         false => Some("The client's `Accept` header lacks text/event-stream."),
         true => None,
@@ -143,32 +145,38 @@ fn as_events(responses: Vec<Response>) -> impl Stream<Item = Event> {
     stream::iter(responses).map(|response| Event::Message(response.into()))
 }
 
-pub(crate) fn get(shared: &Arc<Shared>, head: &Head) -> Outcome {
+pub(crate) async fn get(shared: &Arc<Shared>, head: &Head) -> Outcome {
     let has_session = head.single(headers::SESSION_ID)?.is_some();
     // A client of Streamable HTTP names its revision, and one of HTTP+SSE has none yet.
     let is_old = !has_session && head.single(headers::PROTOCOL_VERSION)?.is_none();
     if is_old && shared.settings.has_old_sse && head.accepts.events {
-        return old_sse::open(shared, head);
+        return old_sse::open(shared, head).await;
     }
-    if !has_session || shared.settings.is_sessionless || !head.accepts.events {
+    if !has_session || keeps_nothing(shared) || !head.accepts.events {
         return Err(Refusal::not_allowed());
     }
     modern::check_version_header(shared, head)?;
-    let (id, session) = find(shared, head)?;
-    crate::replay::get_stream(shared, id, &session, head.text(headers::LAST_EVENT_ID)?)
+    let (id, session) = find(shared, head).await?;
+    crate::replay::get_stream(shared, id, &session, head.text(headers::LAST_EVENT_ID)?).await
 }
 
-pub(crate) fn delete(shared: &Shared, head: &Head) -> Outcome {
-    match head.text(headers::SESSION_ID)?.filter(|_| !shared.settings.is_sessionless) {
-        Some(id) if shared.server.sessions().remove(id, head.principal()) => {
-            Ok(empty(StatusCode::OK))
-        }
-        Some(_) => Err(unknown_session()),
-        None => Err(Refusal::not_allowed()),
+pub(crate) async fn delete(shared: &Shared, head: &Head) -> Outcome {
+    let id = head.text(headers::SESSION_ID)?.filter(|_| !keeps_nothing(shared));
+    let removed =
+        shared.server.sessions().remove(id.ok_or_else(Refusal::not_allowed)?, head.principal());
+    if removed.await.map_err(Refusal::busy)? {
+        Ok(empty(StatusCode::OK))
+    } else {
+        Err(unknown_session())
     }
 }
 
-fn find<'a>(shared: &Shared, head: &'a Head) -> Result<(&'a str, Arc<Session>), Refusal> {
+/// Whether sessions have nothing here to stream from, or to end.
+fn keeps_nothing(shared: &Shared) -> bool {
+    shared.settings.is_sessionless || shared.server.sessions().are_sealed()
+}
+
+async fn find<'a>(shared: &Shared, head: &'a Head) -> Result<(&'a str, Arc<Session>), Refusal> {
     let Some(id) = head.text(headers::SESSION_ID)? else {
         let message = format!(
             "Missing session ID. Send `initialize` first and repeat its `Mcp-Session-Id` header, or \
@@ -177,7 +185,17 @@ fn find<'a>(shared: &Shared, head: &'a Head) -> Result<(&'a str, Arc<Session>), 
         );
         return Err(Refusal::invalid(StatusCode::BAD_REQUEST, message));
     };
-    Ok((id, shared.server.sessions().find(id, head.principal()).ok_or_else(unknown_session)?))
+    Ok((id, find_by_id(shared, id, head).await?))
+}
+
+/// An outage is not a 404, which would make every client throw its session away.
+pub(crate) async fn find_by_id(
+    shared: &Shared,
+    id: &str,
+    head: &Head,
+) -> Result<Arc<Session>, Refusal> {
+    let found = shared.server.sessions().find(id, head.principal()).await;
+    found.map_err(Refusal::busy)?.ok_or_else(unknown_session)
 }
 
 /// Also for another principal's session, whose existence is not theirs to know.

@@ -19,8 +19,10 @@ mod body;
 mod builder;
 mod legacy;
 mod listener;
+mod mirror;
 mod modern;
 mod old_sse;
+mod readiness;
 mod replay;
 mod request;
 mod respond;
@@ -31,6 +33,7 @@ pub use builder::HttpBuilder;
 pub use compere_security::{Guard, GuardError};
 use compere_server::Server;
 pub use listener::Listener;
+pub use readiness::Readiness;
 pub use service::HttpService;
 
 /// The service for `server`, with default settings. [`HttpService::builder`] has the others.

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use compere_transport::BoxFuture;
@@ -37,6 +38,7 @@ pub struct Listener {
     address: SocketAddr,
     header_timeout: Duration,
     shutdown_timeout: Duration,
+    shutdown_delay: Duration,
     stop: Option<BoxFuture<'static, ()>>,
 }
 
@@ -48,7 +50,14 @@ impl Listener {
         let (address, socket) = (socket.and_then(|socket| Ok((socket.local_addr()?, socket))))
             .map_err(|cause| Error { address, cause })?;
         let (header_timeout, shutdown_timeout) = (Duration::from_secs(30), Duration::from_secs(25));
-        Ok(Self { socket, address, header_timeout, shutdown_timeout, stop: None })
+        Ok(Self {
+            socket,
+            address,
+            header_timeout,
+            shutdown_timeout,
+            shutdown_delay: Duration::ZERO,
+            stop: None,
+        })
     }
 
     /// The address that was bound.
@@ -75,6 +84,13 @@ impl Listener {
         Self { shutdown_timeout, ..self }
     }
 
+    /// Goes on serving for `delay` after the signal to stop, with `/ready` at 503, so that a load
+    /// balancer can take this replica out first. The default is not to wait.
+    #[must_use]
+    pub fn shutdown_delay(self, shutdown_delay: Duration) -> Self {
+        Self { shutdown_delay, ..self }
+    }
+
     /// Shuts down when `stop` completes, and leaves Ctrl-C and SIGTERM alone.
     #[must_use]
     pub fn shutdown_on(self, stop: impl Future<Output = ()> + Send + 'static) -> Self {
@@ -85,7 +101,12 @@ impl Listener {
     /// waits for the calls in flight.
     pub async fn serve(self, service: HttpService) {
         tracing::info!("Serving MCP at {}", self.url());
-        let mut stop = self.stop.unwrap_or_else(|| Box::pin(signal()));
+        let stop = self.stop.unwrap_or_else(|| Box::pin(signal()));
+        let mut stop = pin!(async {
+            stop.await;
+            service.0.is_stopping.store(true, Ordering::Relaxed);
+            tokio::time::sleep(self.shutdown_delay).await;
+        });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(self.header_timeout);
         let (stopping, mut connections) = (watch::Sender::new(()), JoinSet::new());
@@ -151,6 +172,9 @@ impl hyper::service::Service<Request<Incoming>> for AtMcp {
         // Both forms, since a redirect from one to the other loses tokens.
         if matches!(request.uri().path(), "/mcp" | "/mcp/") {
             return Either::Left(self.0.clone().call(request));
+        }
+        if request.uri().path() == "/ready" {
+            return Either::Right(std::future::ready(Ok(self.0.readiness().answer())));
         }
         let refusal =
             Refusal::invalid(StatusCode::NOT_FOUND, "Not found: the MCP endpoint is at /mcp");

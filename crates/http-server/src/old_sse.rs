@@ -5,17 +5,18 @@ use std::collections::HashMap;
 use std::future::ready;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
+use std::time::Duration;
 
 use bytes::Bytes;
-use compere_server::adapter::{Event, Session};
+use compere_server::adapter::{Event, Session, SharedLog};
 use compere_transport::lock;
 use compere_types::jsonrpc::{Message, Packet};
 use compere_types::{ErrorObject, Principal};
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use http::StatusCode;
 use tokio::sync::mpsc;
 
-use crate::legacy::{accept, unknown_session};
+use crate::legacy::{accept, find_by_id, unknown_session};
 use crate::request::Head;
 use crate::respond::{Outcome, Refusal, accepted, event_stream, opening, sse_event};
 use crate::service::Shared;
@@ -23,6 +24,9 @@ use crate::service::Shared;
 const PARAMETER: &str = "sessionId=";
 /// Events that wait for a slow client before the calls that made them must wait too.
 const BACKLOG: usize = 16;
+/// The log in a fleet's store through which other replicas reach the stream.
+const MAIL: &str = "mail";
+const MAIL_KEPT_FOR: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Default)]
 pub(crate) struct OldStreams(Mutex<HashMap<String, mpsc::Sender<Bytes>>>);
@@ -33,10 +37,16 @@ pub(crate) fn stream_id(shared: &Shared, head: &Head) -> Option<String> {
     query.split('&').find_map(|pair| pair.strip_prefix(PARAMETER)).map(Into::into)
 }
 
-pub(crate) fn open(shared: &Arc<Shared>, head: &Head) -> Outcome {
+pub(crate) async fn open(shared: &Arc<Shared>, head: &Head) -> Outcome {
+    shared.server.can_listen().await.map_err(Refusal::busy)?;
     let session = Session::new();
     let changes = session.changes(&shared.server).map_err(Refusal::busy)?;
-    let id = shared.server.sessions().insert(session, head.principal()).map_err(Refusal::busy)?;
+    let id = shared
+        .server
+        .sessions()
+        .insert(session.clone(), head.principal())
+        .await
+        .map_err(Refusal::busy)?;
     let (sender, mut receiver) = mpsc::channel(BACKLOG);
     lock(&shared.old_streams.0).insert(id.clone(), sender);
 
@@ -54,16 +64,53 @@ pub(crate) fn open(shared: &Arc<Shared>, head: &Head) -> Outcome {
         let _lives_with_the_stream = &open;
         receiver.poll_recv(context)
     });
-    Ok(event_stream(
-        &shared.settings,
-        opening(endpoint.into()).chain(stream::select(answers, changes)),
-    ))
+    let own = stream::select(answers, changes).map(Some).chain(stream::once(ready(None)));
+    let mail = stream::iter(session.shared_log(&shared.server, MAIL)).flat_map(read_mail);
+    let events =
+        stream::select(own, mail).take_while(|event| ready(event.is_some())).filter_map(ready);
+    Ok(event_stream(&shared.settings, opening(endpoint.into()).chain(events)))
 }
 
-pub(crate) fn post(shared: &Shared, id: &str, head: Head, packet: Packet) -> Outcome {
-    let session = shared.server.sessions().find(id, head.principal());
-    let sender = lock(&shared.old_streams.0).get(id).cloned();
-    let (session, sender) = session.zip(sender).ok_or_else(unknown_session)?;
+/// What calls on other replicas have left for this stream. `None` means that some may be lost.
+fn read_mail(log: SharedLog) -> impl Stream<Item = Option<Bytes>> {
+    let batches = stream::unfold((log, None, false), |(log, mut cursor, has_more)| async move {
+        if !has_more {
+            log.rung().await;
+        }
+        let events: Vec<_> = match log.read(&mut cursor).await {
+            Ok(entries) => {
+                entries.into_iter().flatten().map(|json| Some(sse_event("", json))).collect()
+            }
+            Err(_) => vec![None],
+        };
+        let has_more = !events.is_empty();
+        Some((stream::iter(events), (log, cursor, has_more)))
+    });
+    batches.flatten()
+}
+
+/// The way to a session's stream.
+enum Route {
+    Here(mpsc::Sender<Bytes>),
+    Elsewhere(SharedLog),
+}
+
+impl Route {
+    async fn send(&self, json: String) -> bool {
+        match self {
+            Self::Here(sender) => sender.send(sse_event("", json)).await.is_ok(),
+            Self::Elsewhere(log) => {
+                log.append(Some(&json), MAIL_KEPT_FOR).await.map(|()| log.ring()).is_ok()
+            }
+        }
+    }
+}
+
+pub(crate) async fn post(shared: &Shared, id: &str, head: Head, packet: Packet) -> Outcome {
+    let session = find_by_id(shared, id, &head).await?;
+    let here = lock(&shared.old_streams.0).get(id).cloned().map(Route::Here);
+    let elsewhere = || session.shared_log(&shared.server, MAIL).map(Route::Elsewhere);
+    let route = here.or_else(elsewhere).ok_or_else(unknown_session)?;
     if let Packet::One(Err(malformed)) = &packet
         && !malformed.is_response
     {
@@ -81,7 +128,7 @@ pub(crate) fn post(shared: &Shared, id: &str, head: Head, packet: Packet) -> Out
             ready(if let Event::Message(message) = event { Some(message) } else { None })
         });
         while let Some(message) = messages.next().await
-            && sender.send(sse_event("", message.encode())).await.is_ok()
+            && route.send(message.encode()).await
         {}
     });
     Ok(accepted())
@@ -103,6 +150,10 @@ impl Open {
 impl Drop for Open {
     fn drop(&mut self) {
         self.take_no_more();
-        self.shared.server.sessions().remove(&self.id, self.principal.as_ref());
+        let (server, id, principal) =
+            (self.shared.server.clone(), self.id.clone(), self.principal.take());
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { server.sessions().remove(&id, principal.as_ref()).await });
+        }
     }
 }

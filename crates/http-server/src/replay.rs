@@ -4,7 +4,6 @@
 //! log. An event's id is `stream-number`. Stream 0 is the session's GET stream.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -18,6 +17,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use crate::body::COMMENT;
+use crate::mirror::{Mirror, follow};
 use crate::respond::{Outcome, Refusal, Response, event_stream, opening, plain_stream, sse_event};
 use crate::service::Shared;
 
@@ -38,7 +38,6 @@ type Log = Arc<watch::Sender<State>>;
 
 pub(crate) struct Replay {
     budget: usize,
-    streams_made: AtomicU64,
     table: Mutex<Table>,
 }
 
@@ -75,7 +74,7 @@ impl State {
 
 impl Replay {
     pub(crate) fn new(budget: usize) -> Self {
-        Self { budget, streams_made: AtomicU64::new(GET_STREAM), table: Mutex::default() }
+        Self { budget, table: Mutex::default() }
     }
 
     fn open(&self, key: Key) -> Log {
@@ -131,15 +130,16 @@ impl Table {
 pub(crate) fn call_stream(
     shared: &Arc<Shared>,
     session_id: String,
-    session: &Session,
+    session: &Arc<Session>,
     events: impl Stream<Item = Event> + Send + 'static,
 ) -> Response {
-    let key = (session_id, shared.replay.streams_made.fetch_add(1, Ordering::Relaxed) + 1);
+    // Random, so that no two replicas pick the same.
+    let key = (session_id, u64::from_be_bytes(compere_server::seal::random()).max(GET_STREAM + 1));
     record(shared, key, session, events, shared.settings.detached_call_timeout)
 }
 
 /// Answers a GET: with the rest of a stream that broke, or else with the session's changes.
-pub(crate) fn get_stream(
+pub(crate) async fn get_stream(
     shared: &Arc<Shared>,
     session_id: &str,
     session: &Arc<Session>,
@@ -161,12 +161,26 @@ pub(crate) fn get_stream(
     match shared.replay.find(&key).filter(has_more) {
         Some(log) => Ok(attach(shared, log, key.1, after, can_poll(session))),
         None if key.1 == GET_STREAM => {
+            shared.server.can_listen().await.map_err(Refusal::busy)?;
             let changes = session.changes(&shared.server).map_err(Refusal::busy)?;
-            let events = changes.map(|change| Event::Message(change.into()));
+            // The stream that the client means is gone, and with it any changes since.
+            let missed = after.map(|_| session.all_changes(&shared.server)).unwrap_or_default();
+            let events =
+                stream::iter(missed).chain(changes).map(|change| Event::Message(change.into()));
             Ok(record(shared, key, session, events, GET_PATIENCE))
         }
-        None => Err(gone()),
+        None => {
+            let copy = session.shared_log(&shared.server, key.1).ok_or_else(gone)?;
+            let events = follow(copy, after.unwrap_or_default()).await.map_err(Refusal::busy)?;
+            let events =
+                events.ok_or_else(gone)?.map(move |(number, json)| numbered(key.1, number, json));
+            Ok(event_stream(&shared.settings, opening(COMMENT).chain(events)))
+        }
     }
+}
+
+fn numbered(stream: u64, number: u64, json: String) -> Bytes {
+    sse_event(&format!("id: {stream}-{number}\n"), json)
 }
 
 /// Older clients take an event with no data for a broken message.
@@ -178,7 +192,7 @@ fn can_poll(session: &Session) -> bool {
 fn record(
     shared: &Arc<Shared>,
     key: Key,
-    session: &Session,
+    session: &Arc<Session>,
     events: impl Stream<Item = Event> + Send + 'static,
     patience: Duration,
 ) -> Response {
@@ -187,6 +201,9 @@ fn record(
     };
     let (log, can_poll) = (shared.replay.open(key.clone()), can_poll(session));
     let response = attach(shared, log.clone(), key.1, None, can_poll);
+    // A GET stream needs no copy: any replica can start another.
+    let mirror =
+        Mirror::new(session.shared_log(&shared.server, key.1).filter(|_| key.1 != GET_STREAM));
     let shared = shared.clone();
     slot.spawn(async move {
         let abandoned = async {
@@ -199,15 +216,24 @@ fn record(
             }
         };
         tokio::select! {
-            () = fill(&log, key.1, events, can_poll) => {}
+            biased;
+            () = mirror.renew() => {}
+            () = fill(&log, &mirror, key.1, events, can_poll) => {}
             () = abandoned => {}
         }
         shared.replay.finish(key, &log);
+        mirror.finish(KEPT_FOR).await;
     });
     response
 }
 
-async fn fill(log: &Log, stream: u64, events: impl Stream<Item = Event>, can_poll: bool) {
+async fn fill(
+    log: &Log,
+    mirror: &Mirror,
+    stream: u64,
+    events: impl Stream<Item = Event>,
+    can_poll: bool,
+) {
     let (mut events, mut state) = (std::pin::pin!(events), log.subscribe());
     while let Some(event) = events.next().await {
         let Event::Message(message) = event else {
@@ -217,7 +243,9 @@ async fn fill(log: &Log, stream: u64, events: impl Stream<Item = Event>, can_pol
         // A client that is there loses nothing. One that is away loses the oldest.
         drop(state.wait_for(|s| !s.is_attached || !s.is_full() || s.sent == s.newest).await);
         let number = log.borrow().newest + 1;
-        let event = sse_event(&format!("id: {stream}-{number}\n"), message.encode());
+        let json = message.encode();
+        mirror.add(number, &json).await;
+        let event = numbered(stream, number, json);
         log.send_modify(|state| {
             while state.is_full()
                 && (!state.is_attached || state.start() < state.sent)

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
 use compere_security::Guard;
@@ -37,6 +38,7 @@ pub(crate) struct Shared {
     pub(crate) background: Background,
     pub(crate) replay: Replay,
     pub(crate) old_streams: OldStreams,
+    pub(crate) is_stopping: AtomicBool,
 }
 
 impl HttpService {
@@ -48,6 +50,7 @@ impl HttpService {
     /// Ends the streams that would otherwise hold a shutdown up for ever, and waits for legacy calls
     /// whose client has gone. An app with its own listener calls this when it starts to shut down.
     pub async fn drain(&self) {
+        self.0.is_stopping.store(true, Ordering::Relaxed);
         self.0.server.end_streams();
         self.0.background.idle().await;
     }
@@ -74,8 +77,8 @@ where
         Box::pin(async move {
             let outcome = match parts.method {
                 Method::POST => post(&shared, Head::new(parts), body).await,
-                Method::GET => legacy::get(&shared, &Head::new(parts)),
-                Method::DELETE => legacy::delete(&shared, &Head::new(parts)),
+                Method::GET => Box::pin(legacy::get(&shared, &Head::new(parts))).await,
+                Method::DELETE => Box::pin(legacy::delete(&shared, &Head::new(parts))).await,
                 _ => Err(Refusal::not_allowed()),
             };
             let mut response = outcome.unwrap_or_else(Refusal::into_response);
@@ -97,7 +100,7 @@ async fn post(
     let packet =
         Packet::parse(read_body(body, &limits, shared.settings.body_timeout).await?, &limits);
     if let Some(id) = old_sse::stream_id(shared, &head) {
-        return old_sse::post(shared, &id, head, packet);
+        return Box::pin(old_sse::post(shared, &id, head, packet)).await;
     }
     let named = head.text(headers::PROTOCOL_VERSION)?;
     let is_legacy = |name| ProtocolVersion::named(name).is_some_and(|known| !known.is_modern());

@@ -10,10 +10,12 @@ use compere_types::methods::Notice;
 use compere_types::{Implementation, JsonObject, extension_faults};
 use tokio::sync::Semaphore;
 
-use crate::adapter::Sessions;
-use crate::ask::{Flows, MemorySpentFlows};
+use crate::adapter::Table;
+use crate::ask::Flows;
+use crate::backend::MemorySpentFlows;
 use crate::catalog::Catalog;
 use crate::extension::{Route, Routes};
+use crate::fleet::{Replica, key_prefix};
 use crate::handler::States;
 use crate::handler::extract::TypeTag;
 use crate::hub::Hub;
@@ -27,7 +29,7 @@ use crate::{Call, Extension, Fleet, IntoItem, Middleware, Next, Prompt, Resource
 /// Makes a [`Server`]. The order of its calls matters only for lists, templates and layers.
 pub struct ServerBuilder {
     pub(crate) settings: Settings,
-    pub(crate) fleet: Option<Fleet>,
+    pub(crate) fleet: Fleet,
     parts: Parts,
     extensions: Vec<Extension>,
     routes: Routes,
@@ -77,7 +79,7 @@ impl ServerBuilder {
     pub(crate) fn new(info: Implementation) -> Self {
         Self {
             settings: Settings::new(info),
-            fleet: None,
+            fleet: Fleet::default(),
             parts: Parts::default(),
             extensions: Vec::new(),
             routes: Routes::new(),
@@ -194,25 +196,27 @@ impl ServerBuilder {
         }
         let offered = catalog.offers.capabilities(&declared);
         faults.extend(extensions.iter().flat_map(|extension| extension.unmet(&offered)));
-        let (codec, spent) = fleet.map(|fleet| (fleet.codec, fleet.spent)).unzip();
-        let codec =
-            codec.transpose().map_err(|fault| faults.push(fault.to_string())).ok().flatten();
+        faults.extend(fleet.faults());
         BuildError::check(faults)?;
 
-        let codec: Arc<dyn Codec> = codec.unwrap_or_else(|| Arc::new(KeyRing::generate()));
+        let has_shared_keys = fleet.codec.is_some();
+        let codec: Arc<dyn Codec> = fleet.codec.unwrap_or_else(|| Arc::new(KeyRing::generate()));
         let audience = settings.audience.as_ref().unwrap_or(&settings.info.name);
         let flows = Flows {
             sealer: Sealer::new(codec, audience).clock(settings.clock.clone()),
-            spent: spent.flatten().unwrap_or_else(|| {
+            key_prefix: key_prefix(audience),
+            spent: fleet.spent.unwrap_or_else(|| {
                 Arc::new(MemorySpentFlows::new(settings.max_spent_flows, settings.clock.clone()))
             }),
         };
-        Ok(Server(Arc::new(Core {
+        let server = Server(Arc::new(Core {
+            replica: fleet.backend.map(|backend| Replica::new(backend, flows.key_prefix.clone())),
+            has_shared_keys,
             projector: Projector::new(&settings.info),
             stack: Next::new(crate::dispatch::dispatch).inside(layers),
             catalog: RwLock::new(catalog),
             hub: Hub::new(settings.max_listen_streams),
-            sessions: Sessions::new(settings.max_sessions, settings.session_idle_timeout),
+            table: Table::new(settings.max_sessions, settings.session_idle_timeout),
             notification_turns: Arc::new(Semaphore::new(
                 settings.limits.max_calls_in_flight.min(Semaphore::MAX_PERMITS),
             )),
@@ -221,7 +225,9 @@ impl ServerBuilder {
             flows,
             states,
             settings,
-        })))
+        }));
+        server.0.replica.iter().for_each(|replica| replica.start(&server));
+        Ok(server)
     }
 }
 

@@ -107,8 +107,22 @@ impl Interest {
         Ok(())
     }
 
-    pub(crate) fn remove_resource(&self, uri: String) {
-        lock(&self.0).remove(&Change::Resource(uri));
+    /// Adds or removes a resource that has already passed the limits.
+    pub(crate) fn set(&self, uri: &str, is_wanted: bool) {
+        let (mut wanted, change) = (lock(&self.0), Change::Resource(uri.into()));
+        if is_wanted {
+            wanted.insert(change)
+        } else {
+            wanted.remove(&change)
+        };
+    }
+
+    pub(crate) fn clear_resources(&self) {
+        lock(&self.0).retain(|change| !matches!(change, Change::Resource(_)));
+    }
+
+    pub(crate) fn all(&self) -> Vec<Change> {
+        lock(&self.0).iter().cloned().collect()
     }
 }
 
@@ -146,9 +160,10 @@ pub(crate) fn listen(call: &Call, offered: &ServerCapabilities) -> Result<Answer
     filter.uris().iter().try_for_each(|uri| interest.add_resource(&call.server, uri))?;
     let mut changes = call.server.0.hub.subscribe(interest)?;
 
-    let (id, outbox) = (call.id().clone(), call.outbox.clone());
+    let (id, outbox, server) = (call.id().clone(), call.outbox.clone(), call.server.clone());
     let mut next = Some(Notification::of::<Acknowledged>(&ListenParams::new(filter)));
     Ok(Box::pin(async move {
+        server.can_listen().await?;
         while let Some(mut notification) = next {
             notification.params.meta.insert(meta::SUBSCRIPTION_ID, RawJson::from(&id));
             outbox.deliver(notification).await;

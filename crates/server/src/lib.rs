@@ -24,6 +24,7 @@
 
 pub mod adapter;
 mod ask;
+pub mod backend;
 mod builder;
 mod call;
 mod catalog;
@@ -41,7 +42,8 @@ mod reply;
 mod server;
 mod settings;
 
-pub use ask::{Answers, Ask, FlowId, Form, Question, Resolved, SpentFlows, StoreError};
+pub use ask::{Answers, Ask, FlowId, Form, Question, Resolved};
+pub use backend::{SpentFlows, StoreError};
 pub use builder::{BuildError, ServerBuilder};
 pub use call::Call;
 #[cfg(feature = "macros")]

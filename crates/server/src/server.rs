@@ -15,10 +15,11 @@ use tokio::sync::Semaphore;
 use tower_service::Service;
 use tracing::Span;
 
-use crate::adapter::Sessions;
+use crate::adapter::Table;
 use crate::ask::Flows;
 use crate::catalog::{Catalog, Key};
 use crate::extension::Routes;
+use crate::fleet::{FleetEvent, Replica};
 use crate::handler::{States, log_panic};
 use crate::hub::Hub;
 use crate::items::{Item, Setup};
@@ -44,7 +45,10 @@ pub(crate) struct Core {
     pub(crate) catalog: RwLock<Catalog>,
     pub(crate) projector: Projector,
     pub(crate) hub: Hub,
-    pub(crate) sessions: Sessions,
+    pub(crate) table: Table,
+    pub(crate) has_shared_keys: bool,
+    /// Only in a fleet with a backend.
+    pub(crate) replica: Option<Replica>,
     pub(crate) flows: Flows,
 }
 
@@ -112,8 +116,12 @@ impl Server {
         self.remove(&Key::Prompt(name.into()))
     }
 
-    /// Tells every client that listens for `change`, in either era. This never waits for one.
+    /// Tells every client that listens for `change`, in either era and on any replica. This never
+    /// waits for one.
     pub fn publish(&self, change: Change) {
+        if let Some(replica) = &self.0.replica {
+            replica.tell(self, None, &FleetEvent::Changed(change.clone()));
+        }
         self.0.hub.publish(change);
     }
 
@@ -125,6 +133,26 @@ impl Server {
     /// Ends every listen stream with a result, as a server should before it stops. Calls go on.
     pub fn end_streams(&self) {
         self.0.hub.end_streams();
+    }
+
+    /// The name of the service, to which sealed state and a backend's keys are bound.
+    pub fn audience(&self) -> &str {
+        self.0.settings.audience.as_ref().unwrap_or(&self.info().name)
+    }
+
+    /// Whether this replica can reach its fleet's bus, or `None` if it has no backend.
+    pub fn is_on_bus(&self) -> Option<bool> {
+        self.0.replica.as_ref().inspect(|replica| replica.start(self)).map(Replica::is_on_bus)
+    }
+
+    /// Checks that a new listen stream would get the changes of every replica.
+    pub async fn can_listen(&self) -> Result<(), ErrorObject> {
+        match &self.0.replica {
+            Some(replica) => {
+                Box::pin(replica.on_bus(self, "Cannot listen for changes now.")).await.map(drop)
+            }
+            None => Ok(()),
+        }
     }
 
     /// The arguments of a tool that HTTP requests must repeat in headers.

@@ -155,7 +155,7 @@ impl ServerBuilder {
     /// Makes this server one of several replicas. By default it stands alone.
     #[must_use]
     pub fn fleet(mut self, fleet: Fleet) -> Self {
-        self.fleet = Some(fleet);
+        self.fleet = fleet;
         self
     }
 }

@@ -25,7 +25,8 @@ wire! {
 }
 
 /// Something that changed on a server. It says what to fetch again, never the new value.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Change {
     /// The list of tools.

@@ -45,11 +45,15 @@ impl BackChannel {
         Err(crate::ask::too_many_rounds(limit))
     }
 
-    pub(super) fn deliver(&self, response: Response) {
+    /// Hands `response` to the question that waits for it, or back if none here does.
+    pub(super) fn deliver(&self, response: Response) -> Option<Response> {
         let mut waiting = lock(&self.0);
-        if let Some(index) = waiting.iter().position(|(id, _)| Some(id) == response.id.as_ref()) {
-            let _ = waiting.swap_remove(index).1.send(response.outcome);
-        }
+        let Some(index) = waiting.iter().position(|(id, _)| Some(id) == response.id.as_ref())
+        else {
+            return Some(response);
+        };
+        let _ = waiting.swap_remove(index).1.send(response.outcome);
+        None
     }
 
     /// Makes `call` the retry that answers `asked`.
@@ -100,7 +104,15 @@ impl BackChannel {
         };
         let params = question.params().map_err(|error| failed(&error.to_string()))?;
         // Random, so that no one who has not seen the question can answer it.
-        let id = RequestId::from(crate::hex(&compere_seal::random::<16>()));
+        let mut id = crate::hex(&compere_seal::random::<16>());
+        let mut bus = None;
+        if let Some(replica) = &call.server.0.replica {
+            // The answer may land on another replica, which must know where to send it.
+            id = format!("{}.{id}", replica.id);
+            bus =
+                Some(replica.on_bus(&call.server, &format!("Cannot send '{method}' now.")).await?);
+        }
+        let id = RequestId::from(id);
         let (sender, receiver) = oneshot::channel();
         {
             let mut waiting = lock(&self.0);
@@ -110,17 +122,18 @@ impl BackChannel {
         call.outbox.send(Request::new(id.clone(), method, params));
 
         let timeout = call.server.0.settings.round_timeout;
-        match tokio::time::timeout_at(deadline, receiver).await {
-            Ok(Ok(Ok(answer))) => {
-                answer.decode().map_err(|error| failed(&compere_types::describe_json_error(&error)))
+        let gap = async { bus?.changed().await.ok() };
+        let reason = tokio::select! {
+            Ok(outcome) = receiver => {
+                let answer = outcome.map_err(|error| failed(&excerpt(&error.message)))?;
+                return answer.decode().map_err(|error| failed(&compere_types::describe_json_error(&error)));
             }
-            Ok(Ok(Err(error))) => Err(failed(&excerpt(&error.message))),
-            Ok(Err(_)) | Err(_) => {
-                call.outbox.send(Notification::of::<Cancelled>(&CancelledParams::new(id)));
-                Err(failed(&format!(
-                    "nothing came in {timeout:?}. To wait longer, raise `round_timeout`."
-                )))
+            Some(()) = gap => "its answer may have been lost between replicas. Nothing was done; call again.".into(),
+            () = tokio::time::sleep_until(deadline) => {
+                format!("nothing came in {timeout:?}. To wait longer, raise `round_timeout`.")
             }
-        }
+        };
+        call.outbox.send(Notification::of::<Cancelled>(&CancelledParams::new(id)));
+        Err(failed(&reason))
     }
 }

@@ -6,19 +6,24 @@
 
 mod back_channel;
 mod connection;
+mod keeper;
 mod modern;
 mod notified;
+mod row;
 mod running;
 mod session;
-mod sessions;
+mod shared_log;
+mod table;
 
 use http::{Extensions, HeaderMap};
 
+pub use self::keeper::Keeper;
 pub use self::modern::{call_modern, is_modern};
 pub use self::notified::notify_modern;
 pub use self::running::{Event, Running};
 pub use self::session::Session;
-pub use self::sessions::Sessions;
+pub use self::shared_log::SharedLog;
+pub(crate) use self::table::{SessionKey, Table};
 
 /// What came with a request, outside its JSON.
 #[derive(Debug, Clone, Default)]
@@ -30,11 +35,4 @@ pub struct Envelope {
     pub extensions: Extensions,
     /// If nothing can be sent to the client before the reply, the reason, for the log.
     pub no_back_channel: Option<&'static str>,
-}
-
-impl crate::Server {
-    /// The legacy sessions that are open over HTTP.
-    pub fn sessions(&self) -> &Sessions {
-        &self.0.sessions
-    }
 }

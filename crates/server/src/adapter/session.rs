@@ -1,40 +1,50 @@
 //! The legacy adapter: what a client of an earlier revision says once, kept for its later calls.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use compere_transport::lock;
-use compere_types::jsonrpc::{Message, Notification, Request};
+use compere_types::jsonrpc::{Message, Notification, Request, Response};
 use compere_types::methods::{
     Cancelled, Initialize, Method, Ping, SetLogLevel, Subscribe, Unsubscribe,
 };
 use compere_types::{
-    ErrorObject, Implementation, InitializeParams, LogLevel, ProtocolVersion, RawJson, RequestId,
-    SetLogLevelParams, SubscriptionFilter, UriParams,
+    Change, ErrorObject, ProtocolVersion, RawJson, RequestId, SetLogLevelParams,
+    SubscriptionFilter, UriParams,
 };
 use futures_util::future::Either;
 use futures_util::{Stream, StreamExt};
-use tokio::sync::SetOnce;
+use tokio::sync::{Notify, SetOnce};
 
 use super::back_channel::BackChannel;
-use super::{Envelope, Running, call_modern};
+use super::row::{self, Row};
+use super::{Envelope, Running, SessionKey, call_modern};
 use crate::call::Peer;
-use crate::hub::Interest;
+use crate::fleet::{FleetEvent, SessionEvent};
 use crate::outbox::Outbox;
 use crate::{Call, Reply, Server};
-
-/// A session outlives its request, so what it keeps of the handshake has a limit of its own.
-const LARGEST_KEPT: usize = 16 << 10;
 
 /// One legacy client. It is a small row with no task of its own.
 #[derive(Default)]
 pub struct Session {
-    peer: Mutex<Option<Peer>>,
-    is_throwaway: bool,
-    interest: Arc<Interest>,
+    pub(crate) row: Row,
+    /// Set once it is filed. A session on a pipe never is.
+    pub(super) key: OnceLock<SessionKey>,
+    pub(crate) mail: Notify,
+    keeping: Keeping,
     calls: Mutex<Vec<(RequestId, Outbox)>>,
     back_channel: BackChannel,
     closed: SetOnce<()>,
+}
+
+/// How much of a session lasts from one request to the next.
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keeping {
+    #[default]
+    Kept,
+    /// Only the handshake, in its id.
+    Sealed,
+    Nothing,
 }
 
 /// Keeps a call on its session's list, where a cancellation can find it.
@@ -46,6 +56,15 @@ impl Session {
         Arc::default()
     }
 
+    pub(super) fn with(keeping: Keeping) -> Arc<Self> {
+        Arc::new(Self { keeping, ..Self::default() })
+    }
+
+    /// Whether it can hold no questions, log level, subscriptions or streams between requests.
+    pub fn is_stateless(&self) -> bool {
+        self.keeping != Keeping::Kept
+    }
+
     /// A session for one request only, for a server that keeps none.
     pub fn throwaway(version: ProtocolVersion) -> Arc<Self> {
         // What the client can do is not known. Assuming everything makes a question fail for its
@@ -54,12 +73,14 @@ impl Session {
             r#"{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},"roots":{}}"#;
         let capabilities = RawJson::trusted(everything.into());
         let peer = Peer { version, capabilities, info: None, log_level: None };
-        Arc::new(Self { peer: Mutex::new(Some(peer)), is_throwaway: true, ..Self::default() })
+        let session = Self::with(Keeping::Nothing);
+        *lock(&session.row.peer) = Some(peer);
+        session
     }
 
     /// The revision that was agreed, once one was.
     pub fn version(&self) -> Option<ProtocolVersion> {
-        lock(&self.peer).as_ref().map(|peer| peer.version)
+        lock(&self.row.peer).as_ref().map(|peer| peer.version)
     }
 
     /// Starts a legacy call, which may be `initialize`.
@@ -69,12 +90,13 @@ impl Session {
         request: Request,
         envelope: Envelope,
     ) -> Running {
+        // This acts before the layers have answered, since a client may send more without waiting.
         if request.method() == Initialize::NAME
-            && let Err(error) = self.initialize(server, &request)
+            && let Err(error) = self.row.initialize(server, &request)
         {
             return Running::refused(request.id, error);
         }
-        let peer = lock(&self.peer).clone().or_else(|| {
+        let peer = self.row.peer().or_else(|| {
             // A ping may come before the handshake.
             let version = server
                 .protocol_versions()
@@ -87,9 +109,16 @@ impl Session {
                 log_level: None,
             })
         });
-        let Some(peer) = peer else { return call_modern(server, request, envelope) };
+        let Some(mut peer) = peer else { return call_modern(server, request, envelope) };
+        peer.log_level.take_if(|_| self.is_stateless());
 
-        let no_back_channel = envelope.no_back_channel;
+        let no_back_channel = match self.keeping {
+            Keeping::Kept => envelope.no_back_channel,
+            Keeping::Sealed => {
+                Some("The server's `Fleet` has keys but no backend; give it one, such as Redis.")
+            }
+            Keeping::Nothing => Some("The server is `sessionless`; turn that off."),
+        };
         let call = Call::new(server.clone(), request, peer, envelope);
         let mut calls = lock(&self.calls);
         if calls.len() >= server.limits().max_calls_in_flight {
@@ -101,33 +130,80 @@ impl Session {
         Running::new(call, Some(tracked), |mut call| {
             Either::Right(Box::pin(async move {
                 let reply = session.back_channel.converse(&mut call, no_back_channel).await?;
-                session.apply(&call, reply)
+                session.apply(&call, reply).await
             }))
         })
     }
 
     /// Takes a notification from the client, or its response to a question.
     pub fn deliver(&self, server: &Server, message: Message, envelope: &Envelope) {
+        // What no call here waits for may be for one on another replica.
+        let pass_on = |to: Option<&str>, event| {
+            if let Some((replica, &key)) = server.0.replica.as_ref().zip(self.key.get()) {
+                replica.tell(server, to, &FleetEvent::Session(key, event));
+            }
+        };
         match message {
-            Message::Response(response) => self.back_channel.deliver(response),
+            Message::Response(response) => {
+                if let Some(Response { id: Some(RequestId::String(id)), outcome }) =
+                    self.answer(response)
+                    && let Some((replica, _)) = id.split_once('.')
+                    && replica.len() <= 32
+                    && replica.bytes().all(|byte| byte.is_ascii_hexdigit())
+                {
+                    pass_on(
+                        Some(replica),
+                        SessionEvent::Answered { id: id.as_str().into(), outcome },
+                    );
+                }
+            }
             Message::Notification(notification) => {
-                let Some(cancelled) = notification.read::<Cancelled>() else {
-                    let (peer, envelope) = (lock(&self.peer).clone(), envelope.clone());
-                    return match peer {
-                        Some(peer) => super::notified::notify(server, notification, peer, envelope),
-                        None => super::notify_modern(server, notification, envelope),
-                    };
-                };
-                tracing::debug!(id = %cancelled.request_id, reason = ?cancelled.reason, "Cancelled");
-                let calls = lock(&self.calls);
-                let mut named = calls.iter().filter(|(id, _)| *id == cancelled.request_id);
-                // Some hosts give every call the same id. A cancellation of one could be of any.
-                if let (Some((_, outbox)), None) = (named.next(), named.next()) {
-                    outbox.cancel();
+                match (notification.read::<Cancelled>(), self.row.peer()) {
+                    (Some(cancelled), _) => {
+                        tracing::debug!(id = %cancelled.request_id, reason = ?cancelled.reason, "Cancelled");
+                        if !self.cancel(&cancelled.request_id) {
+                            pass_on(None, SessionEvent::Cancelled(cancelled.request_id));
+                        }
+                    }
+                    (None, Some(peer)) => {
+                        super::notified::notify(server, notification, peer, envelope.clone())
+                    }
+                    (None, None) => super::notify_modern(server, notification, envelope.clone()),
                 }
             }
             Message::Request(_) => {}
         }
+    }
+
+    pub(crate) fn answer(&self, response: Response) -> Option<Response> {
+        self.back_channel.deliver(response)
+    }
+
+    /// Cancels the call with that id, and says whether any call here has it.
+    pub(crate) fn cancel(&self, id: &RequestId) -> bool {
+        let calls = lock(&self.calls);
+        let mut named = calls.iter().filter(|(other, _)| other == id);
+        let (first, second) = (named.next(), named.next());
+        // Some hosts give every call the same id. A cancellation of one could be of any.
+        if let (Some((_, outbox)), None) = (first, second) {
+            outbox.cancel();
+        }
+        first.is_some()
+    }
+
+    /// A notification of every change that this session wants, for a client that may have missed
+    /// some. Each only says to fetch again.
+    pub fn all_changes(&self, server: &Server) -> Vec<Notification> {
+        let lists = SubscriptionFilter::lists().offered_by(&server.capabilities());
+        let is_offered =
+            |change: &Change| matches!(change, Change::Resource(_)) || lists.wants(change);
+        self.row
+            .interest
+            .all()
+            .into_iter()
+            .filter(is_offered)
+            .map(|change| change.to_notification())
+            .collect()
     }
 
     /// The notifications of the changes that this session wants, until it is closed.
@@ -140,7 +216,7 @@ impl Session {
     ) -> Result<impl Stream<Item = Notification> + Send + use<>, ErrorObject> {
         let session = self.clone();
         let closed = async move { *session.closed.wait().await };
-        Ok(server.0.hub.subscribe(self.interest.clone())?.take_until(closed))
+        Ok(server.0.hub.subscribe(self.row.interest.clone())?.take_until(closed))
     }
 
     /// Cancels the session's calls and ends its stream of changes.
@@ -154,50 +230,22 @@ impl Session {
         self.closed.initialized()
     }
 
-    /// This acts before the layers have answered, since a client may send more without waiting.
-    fn initialize(&self, server: &Server, request: &Request) -> Result<(), ErrorObject> {
-        let params: InitializeParams =
-            request.params.decode().map_err(|error| ErrorObject::undecodable_params(&error))?;
-        let served = server.protocol_versions();
-        let version = ProtocolVersion::named(&params.protocol_version)
-            .filter(|&version| !version.is_modern() && served.contains(version))
-            .or(served.newest_legacy())
-            .ok_or_else(|| ErrorObject::unsupported_version(&params.protocol_version, served))?;
-        let kept = |value: serde_json::Result<RawJson>| {
-            value
-                .ok()
-                .filter(|json| json.as_str().len() <= LARGEST_KEPT)
-                .map(|json| json.detached())
-        };
-        let capabilities = kept(RawJson::encode(&params.capabilities)).ok_or_else(|| {
-            let message =
-                format!("Invalid params: `capabilities` must be under {LARGEST_KEPT} bytes");
-            ErrorObject::invalid_params(message)
-        })?;
-        let info = params.client_info;
-        let info = kept(RawJson::encode(&info))
-            .or_else(|| kept(RawJson::encode(&Implementation::new(info.name, info.version))));
-        let log_level = (!self.is_throwaway).then_some(LogLevel::Info);
-        *lock(&self.peer) = Some(Peer { version, capabilities, info, log_level });
-        self.interest.add_lists(&SubscriptionFilter::lists());
-        Ok(())
-    }
-
     /// Does what a session's own methods ask for, once the layers have let them through.
-    fn apply(&self, call: &Call, mut reply: Reply) -> Result<Reply, ErrorObject> {
+    async fn apply(&self, call: &Call, mut reply: Reply) -> Result<Reply, ErrorObject> {
         let undecodable = |error| ErrorObject::undecodable_params(&error);
         let uri =
             || call.params().decode().map(|params: UriParams| params.uri).map_err(undecodable);
-        match (call.method(), &mut reply) {
-            (Initialize::NAME, Reply::Discover(result)) if self.is_throwaway => {
+        let (field, value) = match (call.method(), &mut reply) {
+            (Initialize::NAME, Reply::Discover(result)) if self.is_stateless() => {
                 result.capabilities.0.remove("logging");
                 for settings in result.capabilities.0.values_mut().filter_map(|v| v.as_object_mut())
                 {
                     settings.retain(|key, _| key != "listChanged" && key != "subscribe");
                 }
+                return Ok(reply);
             }
             (method @ (SetLogLevel::NAME | Subscribe::NAME | Unsubscribe::NAME), _)
-                if self.is_throwaway =>
+                if self.is_stateless() =>
             {
                 return Err(ErrorObject::invalid_request(format!(
                     "Cannot serve '{method}': this server keeps no state for a legacy session. \
@@ -205,14 +253,27 @@ impl Session {
                     ProtocolVersion::LATEST
                 )));
             }
+            (Initialize::NAME, _) => (row::HANDSHAKE.to_owned(), self.row.handshake(usize::MAX)?),
             (SetLogLevel::NAME, _) => {
                 let params: SetLogLevelParams = call.params().decode().map_err(undecodable)?;
-                lock(&self.peer).iter_mut().for_each(|peer| peer.log_level = Some(params.level));
+                let level = serde_json::json!(params.level).to_string();
+                self.row.apply(row::LOG_LEVEL, Some(&level));
+                (row::LOG_LEVEL.to_owned(), Some(level))
             }
-            (Subscribe::NAME, _) => self.interest.add_resource(&call.server, &uri()?)?,
-            (Unsubscribe::NAME, _) => self.interest.remove_resource(uri()?),
-            _ => {}
-        }
+            (Subscribe::NAME, _) => {
+                let uri = uri()?;
+                self.row.interest.add_resource(&call.server, &uri)?;
+                ([row::SUBSCRIPTION, &uri].concat(), Some(String::new()))
+            }
+            (Unsubscribe::NAME, _) => {
+                let uri = uri()?;
+                crate::hub::check_uri(&call.server, &uri)?;
+                self.row.interest.set(&uri, false);
+                ([row::SUBSCRIPTION, &uri].concat(), None)
+            }
+            _ => return Ok(reply),
+        };
+        Box::pin(call.server.sessions().store(self, field, value)).await?;
         Ok(reply)
     }
 }

@@ -7,7 +7,6 @@
 mod extract;
 mod question;
 mod sheet;
-mod spent;
 mod state;
 
 use std::any::Any;
@@ -20,8 +19,6 @@ use compere_types::{ErrorObject, InputRequired, InputResponses, excerpt};
 pub use self::extract::{Answers, FlowId, Resolved};
 pub use self::question::{Ask, Form, Question};
 use self::sheet::Sheet;
-pub(crate) use self::spent::MemorySpentFlows;
-pub use self::spent::{SpentFlows, StoreError};
 use self::state::{Flow, Ticket};
 pub(crate) use self::state::{Flows, too_many_rounds};
 use crate::items::Endpoint;

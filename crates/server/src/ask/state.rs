@@ -7,8 +7,9 @@ use compere_types::{ErrorObject, InputRequired, Principal, RawJson};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::FlowId;
 use super::sheet::Notes;
-use super::{FlowId, SpentFlows, StoreError};
+use crate::backend::{SpentFlows, StoreError};
 use crate::{Call, HandlerError, Reply, Server};
 
 /// The version of [`Flow`]'s JSON. Tokens of an earlier release must open in every later one.
@@ -16,6 +17,7 @@ const FORMAT: u32 = 1;
 
 pub(crate) struct Flows {
     pub(crate) sealer: Sealer,
+    pub(crate) key_prefix: String,
     pub(crate) spent: std::sync::Arc<dyn SpentFlows>,
 }
 
@@ -46,10 +48,6 @@ impl Flow {
             own_state: None,
             notes: Notes::default(),
         }
-    }
-
-    fn spent_key(&self) -> String {
-        format!("{}.{}", self.id, self.step)
     }
 }
 
@@ -117,7 +115,7 @@ impl<'a> Ticket<'a> {
     }
 
     pub(super) async fn check_unspent(&self, flow: &Flow) -> Result<(), ErrorObject> {
-        let is_spent = self.server.0.flows.spent.is_spent(&flow.spent_key()).await;
+        let is_spent = self.server.0.flows.spent.is_spent(&self.spent_key(flow)).await;
         if is_spent.map_err(unguarded)? { Err(self.reject("spent")) } else { Ok(()) }
     }
 
@@ -130,8 +128,12 @@ impl<'a> Ticket<'a> {
         if flows.sealer.now() >= self.issued + timeout {
             return Err(self.reject("expired"));
         }
-        let is_first = flows.spent.spend(&flow.spent_key(), 2 * timeout).await;
+        let is_first = flows.spent.spend(&self.spent_key(flow), 2 * timeout).await;
         if is_first.map_err(unguarded)? { Ok(()) } else { Err(self.reject("spent")) }
+    }
+
+    fn spent_key(&self, flow: &Flow) -> String {
+        format!("{}spent:{}.{}", self.server.0.flows.key_prefix, flow.id, flow.step)
     }
 
     /// The client gets the same bytes for every cause, so that it learns nothing from trying.
@@ -150,11 +152,7 @@ pub(crate) fn too_many_rounds(limit: u32) -> ErrorObject {
 }
 
 fn unguarded(error: StoreError) -> ErrorObject {
-    tracing::error!(%error, "The store of spent flows failed");
-    ErrorObject::internal(format!(
-        "Cannot make sure that this action runs only once, so it did not run. {}",
-        error.advice()
-    ))
+    error.refuse("Cannot make sure that this action runs only once, so it did not run.")
 }
 
 /// The arguments with their keys in order, since clients reorder them between rounds.

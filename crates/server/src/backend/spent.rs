@@ -6,54 +6,27 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use compere_seal::Clock;
-use compere_transport::{BoxFuture, lock};
+use compere_transport::lock;
+
+use super::{StoreError, Stored};
 
 /// A set of keys that expire. When it fails, the call is refused: a body never runs unguarded.
 pub trait SpentFlows: Send + Sync + 'static {
     /// Adds `key` for at least `keep`, and says whether it was new. Of any number of calls at once
     /// with one key, exactly one may get `true`.
-    fn spend<'a>(&'a self, key: &'a str, keep: Duration)
-    -> BoxFuture<'a, Result<bool, StoreError>>;
+    fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> Stored<'a, bool>;
 
     /// Whether `key` is in the set.
-    fn is_spent<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<bool, StoreError>>;
+    fn is_spent<'a>(&'a self, key: &'a str) -> Stored<'a, bool>;
 }
 
 impl<S: SpentFlows + ?Sized> SpentFlows for Arc<S> {
-    fn spend<'a>(
-        &'a self,
-        key: &'a str,
-        keep: Duration,
-    ) -> BoxFuture<'a, Result<bool, StoreError>> {
+    fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> Stored<'a, bool> {
         S::spend(self, key, keep)
     }
 
-    fn is_spent<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<bool, StoreError>> {
+    fn is_spent<'a>(&'a self, key: &'a str) -> Stored<'a, bool> {
         S::is_spent(self, key)
-    }
-}
-
-/// Why a store could not do its work.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum StoreError {
-    /// It has no room. The text names the setting that gives it more.
-    #[error("it is full; raise `{0}`")]
-    Full(&'static str),
-    /// It cannot be reached. The cause goes only to the log.
-    #[error("it is unavailable: {0}")]
-    Unavailable(Box<dyn std::error::Error + Send + Sync>),
-}
-
-impl StoreError {
-    /// What a client may be told.
-    pub fn advice(&self) -> String {
-        match self {
-            Self::Full(setting) => {
-                format!("The server's store is full: try again later, or raise `{setting}`.")
-            }
-            Self::Unavailable(_) => "The server's store is unavailable: try again later.".into(),
-        }
     }
 }
 
@@ -95,15 +68,11 @@ impl MemorySpentFlows {
 }
 
 impl SpentFlows for MemorySpentFlows {
-    fn spend<'a>(
-        &'a self,
-        key: &'a str,
-        keep: Duration,
-    ) -> BoxFuture<'a, Result<bool, StoreError>> {
+    fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> Stored<'a, bool> {
         Box::pin(ready(self.insert(key, keep)))
     }
 
-    fn is_spent<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<bool, StoreError>> {
+    fn is_spent<'a>(&'a self, key: &'a str) -> Stored<'a, bool> {
         Box::pin(ready(Ok(lock(&self.records).keys.contains(key))))
     }
 }

@@ -1,4 +1,4 @@
-//! The table of legacy sessions over HTTP. Clients rarely end one, so it has a cap and an expiry.
+//! This process's legacy sessions over HTTP. Clients rarely end one, so it has a cap and an expiry.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use compere_transport::lock;
 use compere_types::{ErrorObject, Principal};
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::Session;
@@ -16,10 +17,10 @@ use super::Session;
 const SHARDS: usize = 64;
 
 /// Legacy sessions, by id. A session with a call or a stream open is never dropped.
-pub struct Sessions {
+pub(crate) struct Table {
     limit: usize,
     idle_timeout: Duration,
-    shards: Box<[Mutex<HashMap<u128, Row>>]>,
+    shards: Box<[Mutex<HashMap<SessionKey, Row>>]>,
     ages: Mutex<Ages>,
 }
 
@@ -33,7 +34,7 @@ struct Row {
 /// is mended when it comes to the top.
 #[derive(Default)]
 struct Ages {
-    oldest_first: BinaryHeap<Reverse<(Instant, u128)>>,
+    oldest_first: BinaryHeap<Reverse<(Instant, SessionKey)>>,
     count: usize,
 }
 
@@ -44,21 +45,19 @@ impl Row {
     }
 }
 
-impl Sessions {
+impl Table {
     pub(crate) fn new(limit: usize, idle_timeout: Duration) -> Self {
         let shards = (0..SHARDS).map(|_| Mutex::default()).collect();
         Self { limit, idle_timeout, shards, ages: Mutex::default() }
     }
 
-    /// Keeps `session` for `principal`, and gives its id.
-    ///
-    /// # Errors
-    /// If the table is full of sessions that are all busy.
-    pub fn insert(
+    /// Keeps `session` under `id` and gives it back, unless another got there first.
+    pub(super) fn insert(
         &self,
+        id: SessionKey,
         session: Arc<Session>,
         principal: Option<&Principal>,
-    ) -> Result<String, ErrorObject> {
+    ) -> Result<Arc<Session>, ErrorObject> {
         let now = Instant::now();
         let mut ages = lock(&self.ages);
         self.make_room(&mut ages, now);
@@ -69,16 +68,29 @@ impl Sessions {
                 self.limit
             )));
         }
-        let id = u128::from_be_bytes(compere_seal::random());
-        lock(self.shard(id)).insert(id, Row { session, principal: principal.cloned(), used: now });
-        ages.oldest_first.push(Reverse((now, id)));
-        ages.count += 1;
-        Ok(format!("{id:032x}"))
+        let mut shard = lock(self.shard(id));
+        let row = shard.entry(id).or_insert_with(|| {
+            ages.oldest_first.push(Reverse((now, id)));
+            ages.count += 1;
+            let _ = session.key.set(id);
+            Row { session, principal: principal.cloned(), used: now }
+        });
+        row.used = now;
+        Ok(row.session.clone())
+    }
+
+    /// The session, whoever's it is, for news that another replica has already checked.
+    pub(crate) fn peek(&self, id: SessionKey) -> Option<Arc<Session>> {
+        Some(lock(self.shard(id)).get(&id)?.session.clone())
     }
 
     /// The session with that id, if it is alive and is this `principal`'s.
-    pub fn find(&self, id: &str, principal: Option<&Principal>) -> Option<Arc<Session>> {
-        let (id, now) = (parse(id)?, Instant::now());
+    pub(super) fn find(
+        &self,
+        id: SessionKey,
+        principal: Option<&Principal>,
+    ) -> Option<Arc<Session>> {
+        let now = Instant::now();
         let mut shard = lock(self.shard(id));
         let row = shard.get_mut(&id).filter(|row| row.principal.as_ref() == principal)?;
         (row.is_busy() || now - row.used < self.idle_timeout).then(|| {
@@ -87,16 +99,15 @@ impl Sessions {
         })
     }
 
-    /// Ends the session with that id, and says whether this `principal` had one.
-    pub fn remove(&self, id: &str, principal: Option<&Principal>) -> bool {
-        let (Some(session), Some(id)) = (self.find(id, principal), parse(id)) else { return false };
-        session.close();
+    /// Closes the session, and forgets it.
+    pub(crate) fn remove(&self, id: SessionKey) {
         let mut ages = lock(&self.ages);
-        ages.count -= usize::from(lock(self.shard(id)).remove(&id).is_some());
+        let Some(row) = lock(self.shard(id)).remove(&id) else { return };
+        row.session.close();
+        ages.count -= 1;
         if ages.oldest_first.len() > 2 * ages.count + SHARDS {
             ages.oldest_first.retain(|Reverse((_, id))| lock(self.shard(*id)).contains_key(id));
         }
-        true
     }
 
     /// Drops the sessions that have expired and, if the table is full, the longest idle one.
@@ -123,17 +134,36 @@ impl Sessions {
         ages.oldest_first.extend(busy);
     }
 
-    fn shard(&self, id: u128) -> &Mutex<HashMap<u128, Row>> {
-        &self.shards[id as usize % SHARDS]
+    fn shard(&self, id: SessionKey) -> &Mutex<HashMap<SessionKey, Row>> {
+        &self.shards[usize::from(id.0[0]) % SHARDS]
     }
 }
 
-fn parse(id: &str) -> Option<u128> {
-    u128::from_str_radix(id, 16).ok().filter(|_| id.len() == 32)
+/// What a session is filed under. For all but a sealed session, it is the id that the client holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct SessionKey([u8; 16]);
+
+impl SessionKey {
+    pub(super) fn random() -> Self {
+        Self(compere_seal::random())
+    }
+
+    /// The key of a sealed id.
+    pub(super) fn of(sealed: &str) -> Self {
+        let digest = compere_seal::digest(&[sealed.as_bytes()]);
+        Self(std::array::from_fn(|index| digest[index]))
+    }
+
+    pub(super) fn parse(id: &str) -> Option<Self> {
+        u128::from_str_radix(id, 16)
+            .ok()
+            .filter(|_| id.len() == 32)
+            .map(|key| Self(key.to_be_bytes()))
+    }
 }
 
-impl fmt::Debug for Sessions {
+impl fmt::Display for SessionKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sessions").field("count", &lock(&self.ages).count).finish_non_exhaustive()
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
     }
 }

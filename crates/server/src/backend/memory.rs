@@ -1,0 +1,159 @@
+//! A backend in one process, for tests that run several replicas side by side.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use compere_transport::lock;
+use futures_util::stream::{self, BoxStream};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::{Bus, Sessions, SpentFlows, StoreError, Stored, Streams};
+
+const BACKLOG: usize = 1024;
+
+/// A backend that its clones share. It is for tests: a server that stands alone needs none.
+///
+/// ```
+/// use compere_server::backend::MemoryBackend;
+/// use compere_server::{Fleet, Server};
+///
+/// let fleet = Fleet::with_keys([[7; 32]]).backend(MemoryBackend::default());
+/// let first = Server::builder("shop", "1.0").fleet(fleet.clone()).build()?;
+/// let second = Server::builder("shop", "1.0").fleet(fleet).build()?;
+/// # Ok::<(), compere_server::BuildError>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct MemoryBackend(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    is_down: bool,
+    rows: HashMap<String, (Instant, BTreeMap<String, String>)>,
+    logs: HashMap<String, (Instant, VecDeque<(String, String)>)>,
+    spent: HashMap<String, Instant>,
+    subscribers: Vec<(Vec<String>, mpsc::Sender<String>)>,
+    entries_made: u64,
+}
+
+impl MemoryBackend {
+    /// Starts or ends an outage. What is stored survives it.
+    pub fn set_down(&self, is_down: bool) {
+        let mut state = lock(&self.0);
+        state.is_down = is_down;
+        state.subscribers.retain(|_| !is_down);
+    }
+
+    fn with<'a, T: Send + 'a>(&self, act: impl FnOnce(&mut State, Instant) -> T) -> Stored<'a, T> {
+        let (mut state, now) = (lock(&self.0), Instant::now());
+        state.rows.retain(|_, (expires, _)| *expires > now);
+        state.logs.retain(|_, (expires, _)| *expires > now);
+        state.spent.retain(|_, expires| *expires > now);
+        Box::pin(std::future::ready(match state.is_down {
+            true => Err(StoreError::Unavailable("it was set down".into())),
+            false => Ok(act(&mut state, now)),
+        }))
+    }
+}
+
+impl Sessions for MemoryBackend {
+    fn create<'a>(
+        &'a self,
+        key: &'a str,
+        row: &'a BTreeMap<String, String>,
+        keep: Duration,
+    ) -> Stored<'a, ()> {
+        self.with(|state, now| drop(state.rows.insert(key.into(), (now + keep, row.clone()))))
+    }
+
+    fn load<'a>(
+        &'a self,
+        key: &'a str,
+        keep: Duration,
+    ) -> Stored<'a, Option<BTreeMap<String, String>>> {
+        self.with(|state, now| {
+            let (expires, row) = state.rows.get_mut(key)?;
+            *expires = now + keep;
+            Some(row.clone())
+        })
+    }
+
+    fn set<'a>(&'a self, key: &'a str, field: &'a str, value: Option<&'a str>) -> Stored<'a, ()> {
+        self.with(|state, _| {
+            state.rows.get_mut(key).map(|(_, row)| match value {
+                Some(value) => row.insert(field.into(), value.into()),
+                None => row.remove(field),
+            });
+        })
+    }
+
+    fn remove<'a>(&'a self, key: &'a str) -> Stored<'a, ()> {
+        self.with(|state, _| drop(state.rows.remove(key)))
+    }
+}
+
+impl Bus for MemoryBackend {
+    fn publish<'a>(&'a self, topic: &'a str, event: &'a str) -> Stored<'a, ()> {
+        self.with(|state, _| {
+            state.subscribers.retain(|(topics, sender)| {
+                !topics.iter().any(|own| own == topic) || sender.try_send(event.into()).is_ok()
+            });
+        })
+    }
+
+    fn subscribe<'a>(&'a self, topics: &'a [String]) -> Stored<'a, BoxStream<'static, String>> {
+        self.with(|state, _| {
+            let (sender, mut receiver) = mpsc::channel(BACKLOG);
+            state.subscribers.push((topics.to_vec(), sender));
+            Box::pin(stream::poll_fn(move |context| receiver.poll_recv(context))) as _
+        })
+    }
+}
+
+impl Streams for MemoryBackend {
+    fn append<'a>(
+        &'a self,
+        key: &'a str,
+        entry: Option<&'a str>,
+        keep: Duration,
+    ) -> Stored<'a, ()> {
+        self.with(|state, now| {
+            state.entries_made += 1;
+            let (expires, log) = state.logs.entry(key.into()).or_insert((now, VecDeque::new()));
+            *expires = now + keep;
+            log.extend(entry.map(|entry| (format!("{:020}", state.entries_made), entry.into())));
+            log.drain(..log.len().saturating_sub(BACKLOG));
+        })
+    }
+
+    fn read<'a>(
+        &'a self,
+        key: &'a str,
+        after: Option<&'a str>,
+    ) -> Stored<'a, Option<Vec<(String, String)>>> {
+        self.with(|state, _| {
+            let entries = state.logs.get(key)?.1.iter();
+            Some(entries.filter(|(cursor, _)| Some(cursor.as_str()) > after).cloned().collect())
+        })
+    }
+}
+
+impl SpentFlows for MemoryBackend {
+    fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> Stored<'a, bool> {
+        self.with(|state, now| {
+            !state.spent.contains_key(key) && state.spent.insert(key.into(), now + keep).is_none()
+        })
+    }
+
+    fn is_spent<'a>(&'a self, key: &'a str) -> Stored<'a, bool> {
+        self.with(|state, _| state.spent.contains_key(key))
+    }
+}
+
+impl fmt::Debug for MemoryBackend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryBackend").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,166 @@
+//! One replica's tie to its backend: the keys that it uses, and the task that keeps it on the bus.
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use compere_transport::Queue;
+use compere_types::ErrorObject;
+use futures_util::StreamExt;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+
+use super::FleetEvent;
+use crate::Server;
+use crate::backend::{Backend, StoreError};
+use crate::server::Core;
+
+/// Events that wait to be published. Past this they are dropped, and a gap is announced.
+const BACKLOG: usize = 16_384;
+const RETRY: Duration = Duration::from_millis(250);
+/// How long a request waits for a replica that has just started to join the bus.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Replica {
+    /// New at each start. The ids of back-channel requests name it.
+    pub(crate) id: String,
+    pub(crate) backend: Arc<dyn Backend>,
+    prefix: String,
+    link: Arc<Link>,
+    task: OnceLock<AbortHandle>,
+}
+
+struct Link {
+    outgoing: Queue<(String, String)>,
+    /// Whether the bus is up. It also changes, to the same value, when another replica had a gap.
+    is_up: watch::Sender<bool>,
+}
+
+impl Replica {
+    pub(crate) fn new(backend: Arc<dyn Backend>, prefix: String) -> Self {
+        let link = Arc::new(Link { outgoing: Queue::default(), is_up: watch::Sender::new(false) });
+        Self {
+            id: crate::hex(&compere_seal::random::<8>()),
+            backend,
+            prefix,
+            link,
+            task: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn key(&self, kind: &str, name: impl std::fmt::Display) -> String {
+        format!("{}{kind}:{name}", self.prefix)
+    }
+
+    /// Joins the bus, if that has not happened and there is a runtime. So a server can be built
+    /// before there is one, and still needs no start-up step.
+    pub(crate) fn start(&self, server: &Server) {
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        self.task.get_or_init(|| {
+            let (backend, link, me) = (self.backend.clone(), self.link.clone(), self.id.clone());
+            let (topics, server) =
+                ([self.topic(None), self.topic(Some(&self.id))], Arc::downgrade(&server.0));
+            let task = runtime.spawn(async move {
+                let gap = FleetEvent::Gap.encode(&me);
+                tokio::join!(
+                    listen(&*backend, &link, &topics, &me, &server),
+                    speak(&*backend, &link, &topics[0], &gap)
+                );
+            });
+            task.abort_handle()
+        });
+    }
+
+    /// Publishes without waiting, to one replica or to all.
+    pub(crate) fn tell(&self, server: &Server, to: Option<&str>, event: &FleetEvent) {
+        self.start(server);
+        let item = (self.topic(to), event.encode(&self.id));
+        self.link.outgoing.edit(|waiting| {
+            if waiting.len() >= BACKLOG {
+                *waiting = [(self.topic(None), FleetEvent::Gap.encode(&self.id))].into();
+            }
+            waiting.push_back(item);
+        });
+    }
+
+    /// Publishes to all, and waits until the backend has taken it.
+    pub(crate) async fn announce(&self, event: &FleetEvent) -> Result<(), StoreError> {
+        self.backend.publish(&self.topic(None), &event.encode(&self.id)).await
+    }
+
+    pub(crate) fn is_on_bus(&self) -> bool {
+        *self.link.is_up.borrow()
+    }
+
+    /// Checks that the bus is up. The receiver then changes at the next gap.
+    pub(crate) async fn on_bus(
+        &self,
+        server: &Server,
+        consequence: &str,
+    ) -> Result<watch::Receiver<bool>, ErrorObject> {
+        self.start(server);
+        let mut is_up = self.link.is_up.subscribe();
+        if tokio::time::timeout(PATIENCE, is_up.wait_for(|is_up| *is_up)).await.is_err() {
+            return Err(StoreError::Unavailable("this replica is not on the bus".into())
+                .refuse(consequence));
+        }
+        Ok(is_up)
+    }
+
+    /// Whoever listens must fetch again, and whoever waits for an answer may wait in vain.
+    pub(super) fn note_gap(&self, server: &Server) {
+        self.link.is_up.send_modify(|_| {});
+        server.end_streams();
+    }
+
+    fn topic(&self, replica: Option<&str>) -> String {
+        self.key("bus", replica.unwrap_or("all"))
+    }
+}
+
+impl Drop for Replica {
+    fn drop(&mut self) {
+        self.task.get().inspect(|task| task.abort());
+    }
+}
+
+async fn listen(
+    backend: &dyn Backend,
+    link: &Link,
+    topics: &[String],
+    me: &str,
+    server: &Weak<Core>,
+) {
+    let mut has_warned = false;
+    loop {
+        match backend.subscribe(topics).await {
+            Ok(mut events) => {
+                tracing::info!("This replica is on the bus");
+                link.is_up.send_replace(true);
+                while let Some(text) = events.next().await {
+                    if let Some((event, core)) = FleetEvent::decode(&text, me).zip(server.upgrade())
+                    {
+                        event.apply(&Server(core));
+                    }
+                }
+                tracing::warn!("This replica lost the bus, and ends its listen streams");
+                link.is_up.send_replace(false);
+                server.upgrade().inspect(|core| core.hub.end_streams());
+            }
+            Err(error) if !std::mem::replace(&mut has_warned, true) => {
+                tracing::warn!(%error, "This replica cannot join the bus, and keeps trying");
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+async fn speak(backend: &dyn Backend, link: &Link, everyone: &str, gap: &str) {
+    while let Some((topic, event)) = link.outgoing.pop().await {
+        if backend.publish(&topic, &event).await.is_err() {
+            while backend.publish(everyone, gap).await.is_err() {
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+    }
+}
