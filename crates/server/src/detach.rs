@@ -40,6 +40,15 @@ impl Call {
         gates.push(Gate(Arc::new(move || Box::pin(gate()))));
     }
 
+    /// Who is calling, as sealed state knows them: the principal's id, or what
+    /// [`identify`](crate::ServerBuilder::identify) gives. Bind whatever outlives the call to it.
+    pub fn identity(&self) -> Option<String> {
+        match &self.server.0.settings.identify {
+            Some(identify) => identify(self),
+            None => self.principal().map(|principal| principal.id().into()),
+        }
+    }
+
     /// The JSON that this call's client would get for `outcome`.
     pub fn encode(&self, outcome: Result<Reply, ErrorObject>) -> Result<RawJson, ErrorObject> {
         self.server.0.projector.project(outcome, self.version())

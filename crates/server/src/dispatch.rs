@@ -8,7 +8,7 @@ use compere_types::methods::{
     Unsubscribe,
 };
 use compere_types::{
-    CacheScope, CallToolResult, DiscoverResult, ErrorObject, JsonObject, ListenParams, RawJson,
+    CacheScope, CallToolResult, DiscoverResult, ErrorObject, ListenParams, RawJson, RawObject,
     ResourceInfo, excerpt,
 };
 use futures_util::FutureExt;
@@ -137,7 +137,7 @@ fn find_resource(
 }
 
 fn empty() -> Reply {
-    Reply::Other(JsonObject::new())
+    Reply::Other(RawObject::default())
 }
 
 fn name(call: &Call) -> Result<std::borrow::Cow<'_, str>, ErrorObject> {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use compere_transport::BoxFuture;
 use compere_types::methods::{self, CallTool, Method, Notice};
 use compere_types::{
-    ClientCapabilities, ErrorObject, ExtensionClaims, JsonObject, ServerCapabilities, Versions,
+    ClientCapabilities, ErrorObject, ExtensionClaims, JsonObject, RawJson, RawObject,
+    ServerCapabilities, Versions,
 };
 use serde_json::Value;
 
@@ -188,7 +189,7 @@ impl Extension {
         handler: impl Fn(Call) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output = Result<JsonObject, HandlerError>> + Send + 'static,
+        F: Future<Output = Result<RawObject, HandlerError>> + Send + 'static,
     {
         let gate = Some(self.claims.id.clone());
         self.route(
@@ -241,7 +242,7 @@ impl Route {
     fn new(
         name: &str,
         versions: Versions,
-        run: impl Fn(Call) -> BoxFuture<'static, Result<JsonObject, HandlerError>>
+        run: impl Fn(Call) -> BoxFuture<'static, Result<RawObject, HandlerError>>
         + Send
         + Sync
         + 'static,
@@ -264,9 +265,7 @@ impl Route {
         const { assert!(!methods::is_core(M::NAME), "an extension cannot claim a core method") };
         let route = Self::new(M::NAME, M::VERSIONS, move |call| {
             let running = params(&call).map(|params| handler(params, call));
-            Box::pin(
-                async move { Ok(serde_json::from_value(serde_json::to_value(running?.await?)?)?) },
-            )
+            Box::pin(async move { Ok(RawJson::encode(&running?.await?)?.members()?) })
         });
         Self { name_param: M::NAME_PARAM, ..route }
     }
@@ -282,7 +281,7 @@ impl Route {
             let running = params(&call).map(|params| handler(params, call));
             Box::pin(async move {
                 running?.await;
-                Ok(JsonObject::new())
+                Ok(RawObject::default())
             })
         });
         Self { is_notification: true, ..route }

@@ -9,7 +9,7 @@ use compere_transport::{Queue, lock};
 use compere_types::jsonrpc::Notification;
 use compere_types::methods::Acknowledged;
 use compere_types::{
-    Change, ErrorObject, JsonObject, ListenParams, RawJson, ServerCapabilities, SubscriptionFilter,
+    Change, ErrorObject, ListenParams, RawJson, RawObject, ServerCapabilities, SubscriptionFilter,
     meta,
 };
 use futures_util::{Stream, StreamExt};
@@ -169,7 +169,8 @@ pub(crate) fn listen(call: &Call, offered: &ServerCapabilities) -> Result<Answer
             outbox.deliver(notification).await;
             next = changes.next().await;
         }
-        let tag = serde_json::json!({ meta::SUBSCRIPTION_ID: id });
-        Ok(Reply::Other(JsonObject::from_iter([("_meta".to_owned(), tag)])))
+        let mut result = RawObject::default();
+        result.insert("_meta", serde_json::json!({ meta::SUBSCRIPTION_ID: id }));
+        Ok(Reply::Other(result))
     }))
 }

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use compere_types::{
     CacheHint, CallToolResult, CompleteResult, DiscoverResult, GetPromptResult, InputRequired,
-    JsonObject, PromptInfo, ProtocolVersion, ReadResourceResult, ResourceInfo,
-    ResourceTemplateInfo, ToolInfo,
+    PromptInfo, ProtocolVersion, RawObject, ReadResourceResult, ResourceInfo, ResourceTemplateInfo,
+    ToolInfo,
 };
 
 /// The answer to a [`Call`](crate::Call). It is the same for every revision.
@@ -34,7 +34,7 @@ pub enum Reply {
     /// To `server/discover` and `initialize`.
     Discover(Box<DiscoverResult>),
     /// To any other method: the result's members.
-    Other(JsonObject),
+    Other(RawObject),
 }
 
 /// One page of a list.

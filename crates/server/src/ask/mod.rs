@@ -6,6 +6,7 @@
 
 mod extract;
 mod question;
+mod relay;
 mod sheet;
 mod state;
 
@@ -31,6 +32,7 @@ pub(crate) struct Round {
     resolved: Mutex<Option<Box<dyn Any + Send>>>,
     /// What came back for a body that asks by hand.
     answers: Answers,
+    relay: Option<relay::Relay>,
 }
 
 pub(crate) async fn run_round(endpoint: &Endpoint, call: &mut Call) -> Result<Reply, HandlerError> {
@@ -61,6 +63,7 @@ pub(crate) async fn run_round(endpoint: &Endpoint, call: &mut Call) -> Result<Re
         sheet: Mutex::new(Sheet::new(asker, call.client_capabilities(), notes, for_resolver)),
         resolved: Mutex::new(None),
         answers: Answers { responses: for_body, state: flow.own_state.clone() },
+        relay: None,
     });
     call.round = Some(round.clone());
 

@@ -46,7 +46,7 @@ use crate::{Call, HandlerError, Needs, Param, Resolving};
 /// # Ok::<(), compere_server::BuildError>(())
 /// ```
 #[derive(Clone)]
-pub struct Ask(Arc<Round>);
+pub struct Ask(pub(super) Arc<Round>);
 
 /// A form that fills in a `T`. Only a resolver can take one.
 ///
@@ -191,28 +191,40 @@ impl Ask {
     fn question<T: Send + 'static>(
         &self,
         key: impl Into<String>,
-        mut question: InputRequest,
-        read: impl FnOnce(&Value) -> Reading<T> + Send + 'static,
+        question: InputRequest,
+        read: impl Fn(&Value) -> Reading<T> + Send + 'static,
     ) -> Question<T> {
         let (ask, key) = (self.clone(), key.into());
         Question(Box::pin(async move {
-            let answer = ask.sheet().answer(&key, &question)?;
-            match answer.map(|answer| (read(&answer), answer)) {
-                Some((Ok(reading), answer)) => {
-                    ask.sheet().pin(&key, answer);
-                    return reading
-                        .map_err(|action| HandlerError(Failure::Declined { key, action }));
-                }
-                Some((Err(reason), _)) => {
-                    tracing::debug!(key, "An answer is not valid, and is asked for again");
-                    if let InputKind::Elicit(params) = &mut question.kind {
-                        params.message += &format!("\n\nThe last answer was not valid: {reason}");
+            let (relay, mut shown, mut tries) = (ask.0.relay.as_ref(), question.clone(), 0);
+            loop {
+                let answer = match relay {
+                    Some(relay) => Some(relay.answer(&key, &shown, tries).await?),
+                    None => ask.sheet().answer(&key, &question)?,
+                };
+                match answer.map(|answer| (read(&answer), answer)) {
+                    Some((Ok(reading), answer)) => {
+                        ask.sheet().pin(&key, answer);
+                        let has_begun = relay.is_some();
+                        return reading.map_err(|action| {
+                            HandlerError(Failure::Declined { key, action, has_begun })
+                        });
                     }
+                    Some((Err(reason), _)) => {
+                        tracing::debug!(key, "An answer is not valid, and is asked for again");
+                        (shown, tries) = (question.clone(), tries + 1);
+                        if let InputKind::Elicit(params) = &mut shown.kind {
+                            params.message +=
+                                &format!("\n\nThe last answer was not valid: {reason}");
+                        }
+                    }
+                    None => {}
                 }
-                None => {}
+                if relay.is_none() {
+                    ask.sheet().ask(key, shown)?;
+                    return std::future::pending().await;
+                }
             }
-            ask.sheet().ask(key, question)?;
-            std::future::pending().await
         }))
     }
 
@@ -307,6 +319,12 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> Param<Resolving> for For
 
     fn extract(call: &Call) -> Result<Self, HandlerError> {
         Ok(Self(Ask::extract(call)?, PhantomData))
+    }
+}
+
+impl<T> From<Ask> for Form<T> {
+    fn from(ask: Ask) -> Self {
+        Self(ask, PhantomData)
     }
 }
 

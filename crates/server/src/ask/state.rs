@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use compere_seal::{Binding, Sealer};
-use compere_types::{ErrorObject, InputRequired, Principal, RawJson};
+use compere_types::{ErrorObject, InputRequired, RawJson};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -61,10 +61,7 @@ pub(super) struct Ticket<'a> {
 
 impl<'a> Ticket<'a> {
     pub(super) fn new(server: &'a Server, call: &Call) -> Self {
-        let principal = match &server.0.settings.identify {
-            Some(identify) => identify(call),
-            None => call.principal().map(Principal::id).map(Into::into),
-        };
+        let principal = call.identity();
         let arguments = call.arguments.as_ref().map(canonical).unwrap_or_default();
         let name = call.name().unwrap_or_default();
         let binding = Binding::new("request-state").principal(principal.as_deref()).request(&[

@@ -35,7 +35,7 @@ pub(crate) enum Failure {
     Message(String),
     NotFound(String),
     Arguments(Violation),
-    Declined { key: String, action: ElicitAction },
+    Declined { key: String, action: ElicitAction, has_begun: bool },
     Protocol(ErrorObject),
     Hidden(BoxError),
 }
@@ -99,11 +99,10 @@ impl fmt::Display for HandlerError {
         match &self.0 {
             Failure::Message(message) | Failure::NotFound(message) => f.write_str(message),
             Failure::Arguments(violation) => violation.fmt(f),
-            Failure::Declined { key, action: ElicitAction::Cancel } => {
-                write!(f, "The user dismissed the question '{key}'. Nothing was done.")
-            }
-            Failure::Declined { key, .. } => {
-                write!(f, "The user declined the question '{key}'. Nothing was done.")
+            Failure::Declined { key, action, has_begun } => {
+                let did = if *action == ElicitAction::Cancel { "dismissed" } else { "declined" };
+                let effect = if *has_begun { "The work stopped there" } else { "Nothing was done" };
+                write!(f, "The user {did} the question '{key}'. {effect}.")
             }
             Failure::Protocol(error) => error.fmt(f),
             Failure::Hidden(error) => {

@@ -93,11 +93,16 @@ impl Projector {
             Reply::Prompts(page) => self.page("prompts", &page, version),
             Reply::Other(mut members) => {
                 let kind = members.remove(RESULT_TYPE);
-                let mut meta = members.remove("_meta").map(serde_json::from_value).transpose()?;
+                let mut meta = members.decode_key("_meta")?;
                 let is_signed = self.sign(&mut meta, version);
-                members.extend(meta.map(|meta| ("_meta".to_owned(), meta.into())));
-                let kind = kind.as_ref().and_then(|kind| kind.as_str()).unwrap_or("complete");
-                self.finish(&members, kind, is_signed, version)
+                match meta {
+                    Some(meta) => members.insert("_meta", serde_json::Value::from(meta)),
+                    None => drop(members.remove("_meta")),
+                }
+                let kind = kind.as_ref().and_then(RawJson::to_str).unwrap_or("complete".into());
+                let mut text = members.to_json().to_string();
+                text.pop();
+                Ok(self.close(text, &kind, is_signed, version))
             }
         }
     }

@@ -1,0 +1,63 @@
+//! Asking from a body that is running, for an extension that has its own way to reach the client.
+
+use std::sync::{Arc, Mutex};
+
+use compere_transport::BoxFuture;
+use compere_types::{ErrorObject, InputRequest, InputResponses};
+use serde_json::Value;
+
+use super::sheet::{Notes, Sheet};
+use super::{Answers, Ask, FlowId, Round};
+use crate::{Call, HandlerError};
+
+type Put =
+    dyn Fn(String, InputRequest) -> BoxFuture<'static, Result<Value, HandlerError>> + Send + Sync;
+
+/// Takes the place of rounds: a question goes out at once, and is waited for.
+pub(super) struct Relay {
+    call: Call,
+    put: Box<Put>,
+}
+
+impl Ask {
+    /// An `Ask` whose questions `put` carries to the client of `call`, with their keys, as a task
+    /// does. Answers are checked as in a resolver, but nothing runs twice.
+    pub fn through<F>(
+        call: &Call,
+        put: impl Fn(String, InputRequest) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Value, HandlerError>> + Send + 'static,
+    {
+        let sheet =
+            Sheet::new("", call.client_capabilities(), Notes::default(), InputResponses::new());
+        let put = Box::new(move |key, question| Box::pin(put(key, question)) as _);
+        Self(Arc::new(Round {
+            flow: FlowId::random(),
+            sheet: Mutex::new(sheet),
+            resolved: Mutex::new(None),
+            answers: Answers { responses: InputResponses::new(), state: None },
+            relay: Some(Relay { call: call.clone(), put }),
+        }))
+    }
+}
+
+impl Relay {
+    /// The client's answer, unchecked. `tries` is how many it has had refused for this question.
+    pub(super) async fn answer(
+        &self,
+        key: &str,
+        question: &InputRequest,
+        tries: u32,
+    ) -> Result<Value, HandlerError> {
+        if let Some((what, required)) = question.lacking(&self.call.client_capabilities()) {
+            let asker = format!("question '{key}'");
+            return Err(ErrorObject::missing_capability(what, &asker, &required).into());
+        }
+        let limit = self.call.server.0.settings.max_rounds;
+        if tries >= limit {
+            return Err(super::too_many_rounds(limit).into());
+        }
+        (self.put)(key.to_owned(), question.clone()).await
+    }
+}
