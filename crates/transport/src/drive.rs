@@ -203,7 +203,7 @@ impl Shared {
             }
             Ok(Message::Notification(notification)) => self.route_notification(notification),
             Ok(request) => self.unsolicited(request),
-            Err(Malformed { id: Some(id), error, is_response: true, .. }) => {
+            Err(Malformed { id: Some(id), error, may_be_response: true, .. }) => {
                 self.settle(&id, Err(Error::BadAnswer(error.message)));
             }
             Err(malformed) => {

@@ -46,7 +46,8 @@ impl Outline {
         self.end_member();
         let is_response = self.has_outcome && !self.has_method;
         let is_notification = self.has_method && !self.has_id && self.position.depth == 0;
-        Malformed { id: self.id, error, is_response, is_notification }
+        let may_be_response = is_response || self.has_id && !self.has_method;
+        Malformed { id: self.id, error, is_response, may_be_response, is_notification }
     }
 
     fn end_member(&mut self) {

@@ -32,6 +32,9 @@ pub struct Malformed {
     pub error: ErrorObject,
     /// Whether it looked like a response.
     pub is_response: bool,
+    /// Also true if it has an id and nothing else. A server takes that for a request without its
+    /// method, and a client for a response without its result.
+    pub may_be_response: bool,
     /// Whether it looked like a notification.
     pub is_notification: bool,
 }
