@@ -105,7 +105,11 @@ impl MirroredParam {
     }
 
     fn argument(&self, arguments: &RawJson) -> Option<Value> {
-        let step = |value: RawJson, key: &String| value.members().ok()?.get(key).cloned();
+        let step = |value: RawJson, key: &String| {
+            // A server unpacks an object that came inside a string, so a header must cover that too.
+            let object = value.to_str().map_or(value.clone(), |text| RawJson::trusted(text.into()));
+            object.members().ok()?.get(key).cloned()
+        };
         self.path.iter().try_fold(arguments.clone(), step)?.decode().ok()
     }
 }
