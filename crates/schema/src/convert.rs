@@ -3,7 +3,7 @@
 use compere_types::JsonObject;
 use serde_json::Value;
 
-use crate::{requires, resolve};
+use crate::{canonical, requires, resolve};
 
 /// No more schemas than this are weighed for one value, however they refer to each other.
 const MOST_BRANCHES: usize = 256;
@@ -120,13 +120,8 @@ fn kind_of(value: &Value) -> &'static str {
     }
 }
 
-/// The JSON inside `text`, unless it is a number with more digits than can be kept.
+/// The JSON inside `text`, unless a number in it has more digits than can be kept.
 fn parse_exactly(text: &str) -> Option<Value> {
     let value: Value = serde_json::from_str(text).ok()?;
-    let digits = |text: &str| {
-        let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
-        mantissa.replace(|c: char| !c.is_ascii_digit(), "").trim_matches('0').to_owned()
-    };
-    let is_rounded = value.is_number() && digits(&value.to_string()) != digits(text);
-    (!is_rounded).then_some(value)
+    (canonical(&value.to_string()) == canonical(text)).then_some(value)
 }

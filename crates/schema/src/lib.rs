@@ -17,6 +17,7 @@
 //! assert_eq!(arguments, json!({ "limit": 5 }));
 //! ```
 
+mod canonical;
 mod convert;
 mod decode;
 #[cfg(feature = "validation")]
@@ -25,6 +26,7 @@ mod form;
 mod portable;
 mod validator;
 
+pub use canonical::canonical;
 pub use convert::convert;
 pub use decode::{decode, field_order};
 pub use form::form_schema;

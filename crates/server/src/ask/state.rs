@@ -2,10 +2,11 @@
 
 use std::time::SystemTime;
 
+use compere_schema::canonical;
 use compere_seal::{Binding, Sealer};
-use compere_types::{ErrorObject, InputRequired, RawJson};
+use compere_types::{ErrorObject, InputRequired};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::FlowId;
 use super::sheet::Notes;
@@ -62,7 +63,8 @@ pub(super) struct Ticket<'a> {
 impl<'a> Ticket<'a> {
     pub(super) fn new(server: &'a Server, call: &Call) -> Self {
         let principal = call.identity();
-        let arguments = call.arguments.as_ref().map(canonical).unwrap_or_default();
+        let arguments =
+            call.arguments.as_ref().map(|json| canonical(json.as_str())).unwrap_or_default();
         let name = call.name().unwrap_or_default();
         let binding = Binding::new("request-state").principal(principal.as_deref()).request(&[
             call.method().as_bytes(),
@@ -150,36 +152,4 @@ pub(crate) fn too_many_rounds(limit: u32) -> ErrorObject {
 
 fn unguarded(error: StoreError) -> ErrorObject {
     error.refuse("Cannot make sure that this action runs only once, so it did not run.")
-}
-
-/// The arguments with their keys in order, since clients reorder them between rounds.
-fn canonical(arguments: &RawJson) -> String {
-    match serde_json::from_str::<Value>(&quote_numbers(arguments.as_str())) {
-        Ok(mut value) => {
-            value.sort_all_objects();
-            value.to_string()
-        }
-        Err(_) => arguments.as_str().to_owned(),
-    }
-}
-
-/// Makes each number the string `n…`, since as a float two long ones could be equal. Each real
-/// string becomes `s…`, so that none can pass for a number.
-fn quote_numbers(json: &str) -> String {
-    let mut quoted = String::with_capacity(json.len());
-    let (mut in_string, mut in_number, mut is_escaped) = (false, false, false);
-    for c in json.chars() {
-        let is_number = !in_string
-            && (c == '-' || c.is_ascii_digit() || in_number && matches!(c, '.' | 'e' | 'E' | '+'));
-        if is_number != std::mem::replace(&mut in_number, is_number) {
-            quoted.push_str(if is_number { "\"n" } else { "\"" });
-        }
-        quoted.push(c);
-        if c == '"' && !is_escaped {
-            in_string = !in_string;
-            quoted.extend(in_string.then_some('s'));
-        }
-        is_escaped = in_string && c == '\\' && !is_escaped;
-    }
-    quoted
 }
