@@ -15,6 +15,7 @@ use compere_types::{
 use futures_util::future::Either;
 use futures_util::{Stream, StreamExt};
 use tokio::sync::{Notify, SetOnce};
+use tokio::time::Instant;
 
 use super::back_channel::BackChannel;
 use super::row::{self, Row};
@@ -35,6 +36,7 @@ pub struct Session {
     calls: Mutex<Vec<(RequestId, Outbox)>>,
     back_channel: BackChannel,
     closed: SetOnce<()>,
+    last_ended: Mutex<Option<Instant>>,
 }
 
 /// How much of a session lasts from one request to the next.
@@ -47,8 +49,11 @@ pub(super) enum Keeping {
     Nothing,
 }
 
+/// Held by a call or a stream, so that the session is idle only from when that ends.
+struct InUse(Arc<Session>);
+
 /// Keeps a call on its session's list, where a cancellation can find it.
-pub(super) struct Tracked(Arc<Session>, Outbox);
+pub(super) struct Tracked(InUse, Outbox);
 
 impl Session {
     /// A session that waits for `initialize`.
@@ -126,7 +131,7 @@ impl Session {
         }
         calls.push((call.id().clone(), call.outbox.clone()));
         drop(calls);
-        let (session, tracked) = (self.clone(), Tracked(self.clone(), call.outbox.clone()));
+        let (session, tracked) = (self.clone(), Tracked(InUse(self.clone()), call.outbox.clone()));
         Running::new(call, Some(tracked), |mut call| {
             Either::Right(Box::pin(async move {
                 let reply = session.back_channel.converse(&mut call, no_back_channel).await?;
@@ -214,8 +219,8 @@ impl Session {
         self: &Arc<Self>,
         server: &Server,
     ) -> Result<impl Stream<Item = Notification> + Send + use<>, ErrorObject> {
-        let session = self.clone();
-        let closed = async move { *session.closed.wait().await };
+        let session = InUse(self.clone());
+        let closed = async move { session.closed().await };
         Ok(server.0.hub.subscribe(self.row.interest.clone())?.take_until(closed))
     }
 
@@ -228,6 +233,11 @@ impl Session {
     /// Whether [`close`](Self::close) was called.
     pub fn is_closed(&self) -> bool {
         self.closed.initialized()
+    }
+
+    /// When a call or a stream last ended.
+    pub(super) fn last_ended(&self) -> Option<Instant> {
+        *lock(&self.last_ended)
     }
 
     /// Does what a session's own methods ask for, once the layers have let them through.
@@ -278,9 +288,21 @@ impl Session {
     }
 }
 
+impl InUse {
+    async fn closed(&self) {
+        self.0.closed.wait().await;
+    }
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        *lock(&self.0.last_ended) = Some(Instant::now());
+    }
+}
+
 impl Drop for Tracked {
     fn drop(&mut self) {
-        let mut calls = lock(&self.0.calls);
+        let mut calls = lock(&self.0.0.calls);
         if let Some(index) = calls.iter().position(|(_, outbox)| outbox.is(&self.1)) {
             calls.swap_remove(index);
         }

@@ -43,6 +43,10 @@ impl Row {
     fn is_busy(&self) -> bool {
         Arc::strong_count(&self.session) > 1
     }
+
+    fn idle_since(&self) -> Instant {
+        self.session.last_ended().map_or(self.used, |ended| ended.max(self.used))
+    }
 }
 
 impl Table {
@@ -93,7 +97,7 @@ impl Table {
         let now = Instant::now();
         let mut shard = lock(self.shard(id));
         let row = shard.get_mut(&id).filter(|row| row.principal.as_ref() == principal)?;
-        (row.is_busy() || now - row.used < self.idle_timeout).then(|| {
+        (row.is_busy() || now - row.idle_since() < self.idle_timeout).then(|| {
             row.used = now;
             row.session.clone()
         })
@@ -124,7 +128,9 @@ impl Table {
                     row.used = now;
                     busy.push(Reverse((now, id)));
                 }
-                Some(row) if row.used > noted => ages.oldest_first.push(Reverse((row.used, id))),
+                Some(row) if row.idle_since() > noted => {
+                    ages.oldest_first.push(Reverse((row.idle_since(), id)))
+                }
                 Some(_) => {
                     shard.remove(&id);
                     ages.count -= 1;
