@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use compere_transport::lock;
+use compere_transport::{Queue, lock};
 use compere_types::jsonrpc::{Notification, Request, Response};
 use compere_types::methods::Cancelled;
 use compere_types::{
@@ -20,12 +20,33 @@ use crate::{Call, Reply};
 
 /// How long to wait after a round that asked nothing, and only said to call again.
 const PAUSE: Duration = Duration::from_millis(250);
+/// Withdrawals that wait for a client which has no stream open.
+const MOST_WITHDRAWN: usize = 16;
 
 type Outcome = Result<RawJson, ErrorObject>;
 
 /// The questions that wait for one session's answers.
 #[derive(Default)]
-pub(super) struct BackChannel(Mutex<Vec<(RequestId, oneshot::Sender<Outcome>)>>);
+pub(super) struct BackChannel {
+    waiting: Mutex<Vec<(RequestId, oneshot::Sender<Outcome>)>>,
+    /// Cancellations of questions whose call has gone, and with it the stream that they went out on.
+    pub(super) withdrawn: Queue<Notification>,
+}
+
+/// Withdraws a question if its call is dropped, so that the client closes the dialog.
+struct Open<'a>(&'a BackChannel, Option<RequestId>);
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        if let Some(id) = self.1.take() {
+            let _ = self.0.withdrawn.push_within(MOST_WITHDRAWN, cancellation(id));
+        }
+    }
+}
+
+fn cancellation(id: RequestId) -> Notification {
+    Notification::of::<Cancelled>(&CancelledParams::new(id))
+}
 
 impl BackChannel {
     /// Runs `call` through as many rounds as it takes.
@@ -47,7 +68,7 @@ impl BackChannel {
 
     /// Hands `response` to the question that waits for it, or back if none here does.
     pub(super) fn deliver(&self, response: Response) -> Option<Response> {
-        let mut waiting = lock(&self.0);
+        let mut waiting = lock(&self.waiting);
         let Some(index) = waiting.iter().position(|(id, _)| Some(id) == response.id.as_ref())
         else {
             return Some(response);
@@ -115,7 +136,7 @@ impl BackChannel {
         let id = RequestId::from(id);
         let (sender, receiver) = oneshot::channel();
         {
-            let mut waiting = lock(&self.0);
+            let mut waiting = lock(&self.waiting);
             waiting.retain(|(_, sender)| !sender.is_closed());
             waiting.push((id.clone(), sender));
         }
@@ -123,8 +144,10 @@ impl BackChannel {
 
         let timeout = call.server.0.settings.round_timeout;
         let gap = async { bus?.changed().await.ok() };
+        let mut open = Open(self, Some(id.clone()));
         let reason = tokio::select! {
             Ok(outcome) = receiver => {
+                open.1.take();
                 let answer = outcome.map_err(|error| failed(&excerpt(&error.message)))?;
                 return answer.decode().map_err(|error| failed(&compere_types::describe_json_error(&error)));
             }
@@ -133,7 +156,8 @@ impl BackChannel {
                 format!("nothing came in {timeout:?}. To wait longer, raise `round_timeout`.")
             }
         };
-        call.outbox.send(Notification::of::<Cancelled>(&CancelledParams::new(id)));
+        open.1.take();
+        call.outbox.send(cancellation(id));
         Err(failed(&reason))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Poll;
 
 use compere_transport::lock;
 use compere_types::jsonrpc::{Message, Notification, Request, Response};
@@ -13,7 +14,7 @@ use compere_types::{
     SubscriptionFilter, UriParams,
 };
 use futures_util::future::Either;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::Instant;
 
@@ -211,7 +212,8 @@ impl Session {
             .collect()
     }
 
-    /// The notifications of the changes that this session wants, until it is closed.
+    /// The notifications of the changes that this session wants, and of the questions that are
+    /// withdrawn, until it is closed.
     ///
     /// # Errors
     /// If the server has as many listen streams as it may.
@@ -221,7 +223,15 @@ impl Session {
     ) -> Result<impl Stream<Item = Notification> + Send + use<>, ErrorObject> {
         let session = InUse(self.clone());
         let closed = async move { session.closed().await };
-        Ok(server.0.hub.subscribe(self.row.interest.clone())?.take_until(closed))
+        let (session, mut changes) =
+            (self.clone(), server.0.hub.subscribe(self.row.interest.clone())?);
+        let notifications = stream::poll_fn(move |context| {
+            match session.back_channel.withdrawn.poll_pop(context) {
+                Poll::Pending => changes.poll_next_unpin(context),
+                withdrawal => withdrawal,
+            }
+        });
+        Ok(notifications.take_until(closed))
     }
 
     /// Cancels the session's calls and ends its stream of changes.
