@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use crate::{at_pointer, nearest};
 
+/// How many unions inside each other have their forms spelt out. Each multiplies the text.
+const MOST_UNIONS: usize = 2;
+
 pub(crate) fn schema_fault(error: &ValidationError<'_>) -> String {
     let reason = error.to_string();
     match error.kind() {
@@ -19,6 +22,10 @@ pub(crate) fn schema_fault(error: &ValidationError<'_>) -> String {
 }
 
 pub(crate) fn violation(schema: &JsonObject, error: &ValidationError<'_>) -> String {
+    describe(schema, error, MOST_UNIONS)
+}
+
+fn describe(schema: &JsonObject, error: &ValidationError<'_>, unions_left: usize) -> String {
     let path = path(error.instance_path().as_str());
     let member = |key: &str| {
         let key = excerpt(key);
@@ -50,9 +57,13 @@ pub(crate) fn violation(schema: &JsonObject, error: &ValidationError<'_>) -> Str
         Kind::UniqueItems => "no item twice".into(),
         Kind::Pattern { pattern } => format!("a string that matches {pattern}"),
         Kind::Format { format } => format!("a string in the format {format}"),
+        Kind::AnyOf { .. } | Kind::OneOfNotValid { .. } if unions_left == 0 => {
+            "one of several forms".into()
+        }
         Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
             let forms = context.iter().filter_map(|errors| errors.first()).take(5);
-            let forms: Vec<_> = forms.map(|error| violation(schema, error)).collect();
+            let forms: Vec<_> =
+                forms.map(|error| describe(schema, error, unions_left - 1)).collect();
             format!("one of several forms ({})", forms.join(" | "))
         }
         kind => format!("a value that meets `{}` ({})", kind.keyword(), error.masked()),

@@ -21,6 +21,8 @@ mod canonical;
 mod convert;
 mod decode;
 #[cfg(feature = "validation")]
+mod effort;
+#[cfg(feature = "validation")]
 mod explain;
 mod form;
 mod portable;

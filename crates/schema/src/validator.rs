@@ -65,6 +65,14 @@ impl Validator {
 
         let document = JsonText::parse(json.as_str().as_bytes())
             .map_err(|error| Violation(compere_types::describe_json_error(&error)))?;
+        if self.compiled.is_valid(document.root()) {
+            return Ok(());
+        }
+        let is_affordable =
+            |value| crate::effort::is_affordable(&self.schema, &value, json.as_str().len());
+        if !json.decode().is_ok_and(is_affordable) {
+            return Err(Violation("it does not fit the schema, which has too many paths through this value to say where".into()));
+        }
         let Err(first) = self.compiled.validate(document.root()) else { return Ok(()) };
         let errors = if json.as_str().len() <= SHORT {
             self.compiled.iter_errors(document.root()).take(MOST_ERRORS).collect()
