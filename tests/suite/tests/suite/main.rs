@@ -1,1 +1,26 @@
 //! Tests through the public API, on every era and transport.
+//!
+//! A behaviour that a user sees goes through [`support::matrix`]. What is on the wire is tested
+//! with raw messages against our server, and with scripted servers against our client.
+
+mod arguments;
+mod asking;
+mod building;
+mod calls;
+mod changes;
+mod client_http;
+mod client_pipe;
+mod eras;
+mod framing;
+mod http_legacy;
+mod http_modern;
+mod http_serving;
+mod layers;
+mod prompts;
+mod resources;
+mod rounds;
+mod sealed_state;
+mod stdio;
+mod support;
+mod tools;
+mod troubleshooting;

@@ -1,0 +1,56 @@
+//! What the tests share: the matrix, raw peers, a small server, and a way to read the log.
+
+mod demo;
+mod log;
+mod matrix;
+mod mock;
+mod web;
+mod wire;
+
+use std::fmt::Display;
+use std::process::Command;
+use std::time::Duration;
+
+use compere::Client;
+use compere::client::{ClientBuilder, Error};
+use compere::types::{ErrorObject, ProtocolVersion};
+
+pub(crate) use self::demo::{Gate, Runs, Signal, agreeing, confirm, demo, shop, yes};
+pub(crate) use self::log::{Logs, message_of};
+pub(crate) use self::matrix::{matrix, serve_app};
+pub(crate) use self::mock::{Mock, events, result_for};
+pub(crate) use self::web::Web;
+pub(crate) use self::wire::{Wire, handshake, initialize, modern, notification, request};
+
+pub(crate) const MODERN: ProtocolVersion = ProtocolVersion::V2026_07_28;
+pub(crate) const LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
+
+pub(crate) fn client() -> ClientBuilder {
+    Client::builder("suite", "1.0")
+}
+
+/// The command that runs this package's binary in `mode`.
+pub(crate) fn child(mode: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_suite-child"));
+    command.arg(mode);
+    command
+}
+
+/// Makes a failure of what would be a hang. No test comes near this limit when it passes.
+pub(crate) async fn settles<T>(future: impl IntoFuture<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(60), future).await.expect("it never settled")
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: impl Display, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
+
+#[track_caller]
+pub(crate) fn protocol_error<T: std::fmt::Debug>(outcome: Result<T, Error>) -> ErrorObject {
+    match outcome {
+        Err(Error::Protocol(error)) => error,
+        other => panic!("expected a protocol error, got {other:?}"),
+    }
+}

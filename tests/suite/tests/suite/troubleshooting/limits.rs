@@ -1,0 +1,31 @@
+//! The refusal at each of a server's limits.
+
+use compere::server::ServerBuilder;
+use compere::types::jsonrpc::Limits;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+pub(super) async fn reproduce() -> Vec<String> {
+    let server = || demo(&Gate::default());
+    let limits = Limits::default();
+    let ping = request(1, "ping", json!({}));
+    let listen = modern(1, "subscriptions/listen", json!({ "notifications": { "resourceSubscriptions": ["a:b"] } }));
+    let cases: [(ServerBuilder, Value); 8] = [
+        (server().limits(limits.max_message_size(1)), ping.clone()),
+        (server().limits(limits.max_nesting(1)), ping.clone()),
+        (server().limits(limits.max_batch(1)), json!([ping, ping])),
+        (server().limits(limits.max_calls_in_flight(0)), initialize(LEGACY)),
+        (server().max_sessions(0), initialize(LEGACY)),
+        (server().max_listen_streams(0), listen.clone()),
+        (server().max_subscriptions(0), listen.clone()),
+        (server().max_uri_length(1), listen.clone()),
+    ];
+    let mut texts = Vec::new();
+    for (server, message) in cases {
+        let web = Web::start(server);
+        let web = if message == listen { web.mirroring(&message) } else { web };
+        texts.push(web.post(message).await.error_text().await);
+    }
+    texts
+}
