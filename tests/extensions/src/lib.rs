@@ -1,0 +1,1 @@
+//! Runs the Rust snippets of the pages on extensions as tests.
