@@ -1,0 +1,7 @@
+use compere_server::{Ask, Tool};
+
+async fn confirms(_: Ask) {}
+
+fn main() {
+    let _ = Tool::new("confirms", confirms);
+}
