@@ -39,6 +39,8 @@ pub(crate) fn check() -> Result<()> {
     ]))?;
     run(&mut node.command("tsc"))?;
 
+    crate::interop::oauth::lint(&node)?;
+
     for folder in RUST_PEERS {
         run(cargo()
             .args(["fmt", "--check", "--manifest-path"])

@@ -22,6 +22,9 @@
 //! This crate only gathers the others, each behind the feature of its name. Any of them can be
 //! depended on alone.
 
+#[cfg(feature = "auth")]
+#[doc(inline)]
+pub use compere_auth as auth;
 #[cfg(feature = "client")]
 #[doc(inline)]
 pub use compere_client as client;
@@ -37,6 +40,7 @@ pub use compere_stdio as stdio;
 pub use compere_transport as transport;
 #[doc(inline)]
 pub use compere_types as types;
+pub use compere_types::Principal;
 
 #[cfg(feature = "server")]
 pub use self::server::{

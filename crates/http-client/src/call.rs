@@ -75,9 +75,9 @@ impl Call {
                     self.shared.note_version(result);
                 }
             }
-            Err(Error::SessionLost | Error::Unreachable(_) | Error::Status { .. }) => {
-                self.is_in_flight = false
-            }
+            Err(
+                Error::SessionLost | Error::Unreachable(_) | Error::Status { .. } | Error::Other(_),
+            ) => self.is_in_flight = false,
             _ => {}
         }
         Some(item)
@@ -113,7 +113,7 @@ impl Call {
         let is_modern_error = matches!(&parsed, Some(Ok(Message::Response(Response { outcome: Err(error), .. }))) if error.code.is_modern());
         if let (Some(request), 400 | 404 | 405, false) =
             (handshake, status.as_u16(), is_modern_error)
-            && let Some(old) = self.shared.try_old_sse().await
+            && let Some(old) = self.shared.try_old_sse().await?
         {
             self.stage = Stage::Delegated(old.call(request, hints));
             return Ok(None);
@@ -184,7 +184,9 @@ impl Drop for Call {
         if self.is_in_flight && !self.is_modern && !self.is_handshake {
             let cancel = Notification::of::<Cancelled>(&CancelledParams::new(self.id.clone()));
             let shared = self.shared.clone();
-            crate::exchange::in_background(async move { shared.notify(cancel.into()).await });
+            crate::exchange::in_background(async move {
+                shared.notify(&shared.unawaited, cancel.into()).await
+            });
         }
     }
 }

@@ -1,10 +1,14 @@
 //! Sends one HTTP request, and reads its answer within the limits.
 
+use std::sync::Arc;
+
 use bytes::{Bytes, BytesMut};
-use compere_transport::Error;
+use compere_transport::{Error, Pauses};
 use compere_types::jsonrpc::Limits;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Method, Response, Url};
+
+use crate::authorize::Authorization;
 
 pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 
@@ -15,9 +19,18 @@ pub(crate) struct Endpoint {
     /// The user's own headers.
     pub(crate) headers: HeaderMap,
     pub(crate) limits: Limits,
+    pub(crate) authorization: Option<Authorization>,
+    pub(crate) pauses: Arc<Pauses>,
 }
 
 impl Endpoint {
+    /// This endpoint, for requests that no caller waits for. They must not start a login.
+    pub(crate) fn unawaited(&self) -> Self {
+        let mut endpoint = self.clone();
+        endpoint.authorization.iter_mut().for_each(|it| it.is_awaited = false);
+        endpoint
+    }
+
     pub(crate) async fn post(
         &self,
         mut headers: HeaderMap,
@@ -37,15 +50,30 @@ impl Endpoint {
     pub(crate) async fn send(
         &self,
         method: Method,
-        mut headers: HeaderMap,
+        headers: HeaderMap,
         body: Option<String>,
+    ) -> Result<Response, Error> {
+        let body = body.map(Bytes::from);
+        match &self.authorization {
+            Some(authorization) => authorization.send(self, method, headers, body).await,
+            None => self.execute(method, headers, body).await,
+        }
+    }
+
+    pub(crate) async fn execute(
+        &self,
+        method: Method,
+        mut headers: HeaderMap,
+        body: Option<Bytes>,
     ) -> Result<Response, Error> {
         for (name, value) in &self.headers {
             headers.entry(name).or_insert_with(|| value.clone());
         }
         let mut request = self.client.request(method, self.url.clone()).build().map_err(broken)?;
         // What the builder made of a user name and password in the URL.
-        headers.extend(std::mem::take(request.headers_mut()));
+        for (name, value) in request.headers() {
+            headers.entry(name).or_insert_with(|| value.clone());
+        }
         (*request.headers_mut(), *request.body_mut()) = (headers, body.map(Into::into));
         self.client.execute(request).await.map_err(broken)
     }

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use compere_transport::{BoxFuture, Error, Exchange, Hints, Incoming, Replies, drive, lock};
+use compere_transport::{
+    BoxFuture, Error, Exchange, Hints, Incoming, Pauses, Replies, drive, lock,
+};
 use compere_types::jsonrpc::{Message, Request};
 use compere_types::{RawJson, headers, meta};
 use futures_util::{FutureExt, StreamExt, stream};
@@ -24,6 +26,8 @@ pub(crate) struct HttpExchange(Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) endpoint: Endpoint,
+    /// The same, for the GET stream, cancellations and the goodbye.
+    pub(crate) unawaited: Endpoint,
     /// The session id and the revision, once the handshake has given them.
     legacy_headers: Mutex<HeaderMap>,
     old_sse: OnceLock<Arc<dyn Exchange>>,
@@ -33,7 +37,8 @@ pub(crate) struct Shared {
 impl HttpExchange {
     pub(crate) fn new(endpoint: Endpoint) -> Self {
         let (legacy_headers, old_sse, is_closed) = Default::default();
-        Self(Arc::new(Shared { endpoint, legacy_headers, old_sse, is_closed }))
+        let unawaited = endpoint.unawaited();
+        Self(Arc::new(Shared { endpoint, unawaited, legacy_headers, old_sse, is_closed }))
     }
 }
 
@@ -64,15 +69,22 @@ impl Shared {
     }
 
     /// Switches to HTTP+SSE, if the server offers it at this URL.
-    pub(crate) async fn try_old_sse(&self) -> Option<&Arc<dyn Exchange>> {
-        let opened = OldSse::open(&self.endpoint).await;
-        let duplex =
-            opened.inspect_err(|error| tracing::debug!(%error, "No HTTP+SSE at this URL")).ok()?;
-        Some(self.old_sse.get_or_init(|| drive(duplex, self.endpoint.limits)))
+    pub(crate) async fn try_old_sse(&self) -> Result<Option<&Arc<dyn Exchange>>, Error> {
+        match OldSse::open(&self.endpoint).await {
+            Ok(duplex) => {
+                Ok(Some(self.old_sse.get_or_init(|| drive(duplex, self.endpoint.limits))))
+            }
+            // A failed login says more than the refusal of the POST.
+            Err(error @ Error::Other(_)) => Err(error),
+            Err(error) => {
+                tracing::debug!(%error, "No HTTP+SSE at this URL");
+                Ok(None)
+            }
+        }
     }
 
     /// Posts a notification or a response. Any 2xx will do.
-    pub(crate) async fn notify(&self, message: Message) -> Result<(), Error> {
+    pub(crate) async fn notify(&self, endpoint: &Endpoint, message: Message) -> Result<(), Error> {
         let headers = match &message {
             Message::Notification(sent)
                 if sent.params.meta.get(meta::PROTOCOL_VERSION).is_some() =>
@@ -83,14 +95,14 @@ impl Shared {
         };
         let has_session = headers.contains_key(headers::SESSION_ID);
         let post = async {
-            let answer = self.endpoint.post(headers, message.encode()).await?;
+            let answer = endpoint.post(headers, message.encode()).await?;
             if answer.status() == StatusCode::NOT_FOUND && has_session {
                 return Err(self.lose_session());
             }
-            self.endpoint.expect_success(answer).await.map(drop)
+            endpoint.expect_success(answer).await.map(drop)
         };
         let silent = || Error::Closed("the server did not acknowledge a notification".into());
-        tokio::time::timeout(NOTIFY_TIMEOUT, post).await.unwrap_or_else(|_| Err(silent()))
+        endpoint.pauses.timeout(NOTIFY_TIMEOUT, post).await.ok_or_else(silent)?
     }
 
     /// The request that ends the session, the first time that this is called.
@@ -99,7 +111,7 @@ impl Shared {
         let is_due = !self.is_closed.swap(true, Ordering::Relaxed)
             && headers.contains_key(headers::SESSION_ID);
         is_due.then_some(async move {
-            shared.endpoint.send(Method::DELETE, headers, None).await.map(drop)
+            shared.unawaited.send(Method::DELETE, headers, None).await.map(drop)
         })
     }
 
@@ -115,7 +127,7 @@ impl Shared {
                     if self.is_closed.load(Ordering::Relaxed) {
                         return None;
                     }
-                    match events.resume(&self.endpoint, self.legacy_headers()).await {
+                    match events.resume(&self.unawaited, self.legacy_headers()).await {
                         Ok(()) => break,
                         Err(error) if is_passing(&error) => {}
                         Err(error) => {
@@ -149,7 +161,7 @@ impl Exchange for HttpExchange {
     fn send(&self, message: Message) -> BoxFuture<'_, Result<(), Error>> {
         match self.0.old_sse.get() {
             Some(old) => old.send(message),
-            None => self.0.notify(message).boxed(),
+            None => self.0.notify(&self.0.endpoint, message).boxed(),
         }
     }
 
@@ -163,7 +175,7 @@ impl Exchange for HttpExchange {
                 // Only a legacy server has such a stream.
                 return stream::empty().boxed();
             }
-            match events::open(&shared.endpoint, headers).await {
+            match events::open(&shared.unawaited, headers).await {
                 Ok(response) => {
                     let events = Events::new(response, shared.endpoint.limits, false);
                     let messages = stream::unfold((shared, events), |(shared, mut events)| async {
@@ -193,6 +205,10 @@ impl Exchange for HttpExchange {
     fn is_closed(&self) -> bool {
         self.0.is_closed.load(Ordering::Relaxed)
             || self.0.old_sse.get().is_some_and(|old| old.is_closed())
+    }
+
+    fn pauses(&self) -> Arc<Pauses> {
+        self.0.endpoint.pauses.clone()
     }
 
     fn sends_headers(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The HTTP transports of an MCP client: Streamable HTTP in both eras, and the old HTTP+SSE.
 //!
-//! A client takes a URL as it is. Use [`HttpTransport`] to add headers:
+//! A client takes a URL as it is. Use [`HttpTransport`] to add headers, or a login from
+//! `compere-auth`:
 //!
 //! ```
 //! use compere_http_client::HttpTransport;
@@ -9,6 +10,7 @@
 //! assert!(!format!("{server:?}").contains("secret"));
 //! ```
 
+mod authorize;
 mod call;
 mod endpoint;
 mod events;
@@ -17,6 +19,7 @@ mod old_sse;
 mod sse;
 mod transport;
 
+pub use authorize::{Authorizer, Outgoing};
 /// The HTTP library, for [`HttpTransport::with_client`].
 pub use reqwest;
 pub use transport::HttpTransport;

@@ -30,7 +30,7 @@ impl OldSse {
             Ok::<_, Error>((events.event().await?, events))
         };
         let (first, events) =
-            tokio::time::timeout(PATIENCE, first).await.map_err(|_| bad("is silent"))??;
+            endpoint.pauses.timeout(PATIENCE, first).await.ok_or_else(|| bad("is silent"))??;
         let Some(Frame::Whole(target)) =
             first.filter(|event| event.kind == b"endpoint").map(|event| event.data)
         else {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use compere_security::is_loopback_host;
 use compere_transport::{BoxFuture, Connect, Error, Exchange};
 use compere_types::jsonrpc::Limits;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -11,6 +12,8 @@ use reqwest::redirect::Policy;
 use reqwest::{StatusCode, Url};
 use rustls_platform_verifier::BuilderVerifierExt;
 
+use crate::Authorizer;
+use crate::authorize::Authorization;
 use crate::endpoint::{Endpoint, describe};
 use crate::exchange::HttpExchange;
 
@@ -20,13 +23,15 @@ pub struct HttpTransport {
     url: String,
     headers: HeaderMap,
     client: OnceLock<reqwest::Client>,
+    authorizer: Option<Arc<dyn Authorizer>>,
     fault: Option<String>,
 }
 
 impl HttpTransport {
     /// The server at `url`. A bad URL is reported on connecting.
     pub fn new(url: impl Into<String>) -> Self {
-        Self { url: url.into(), headers: HeaderMap::new(), client: OnceLock::new(), fault: None }
+        let (headers, client, authorizer, fault) = Default::default();
+        Self { url: url.into(), headers, client, authorizer, fault }
     }
 
     /// Sends a header with every request. It never goes to another origin, or into a log.
@@ -55,6 +60,13 @@ impl HttpTransport {
         self.header("authorization", &format!("Bearer {}", token.trim()))
     }
 
+    /// Has `authorizer` get credentials and put them on every request. `compere-auth` has one for
+    /// OAuth.
+    #[must_use]
+    pub fn auth(self, authorizer: impl Authorizer) -> Self {
+        Self { authorizer: Some(Arc::new(authorizer)), ..self }
+    }
+
     /// Sends through `client`, for a proxy or certificates of your own. Its redirect policy then
     /// applies, so turn redirects off if you also send headers.
     #[must_use]
@@ -80,7 +92,13 @@ impl HttpTransport {
                 self.client.get_or_init(|| client).clone()
             }
         };
-        Ok(Endpoint { client, url, headers: self.headers.clone(), limits })
+        let authorization = self.authorizer.clone().map(|authorizer| Authorization {
+            authorizer,
+            server: Arc::new(url.clone()),
+            is_awaited: true,
+        });
+        let (headers, pauses) = (self.headers.clone(), Arc::default());
+        Ok(Endpoint { client, url, headers, limits, authorization, pauses })
     }
 }
 
@@ -113,9 +131,7 @@ fn default_client(url: &Url) -> Result<reqwest::Client, Box<dyn std::error::Erro
         .connect_timeout(Duration::from_secs(30))
         // Shorter than servers wait, so that a call is not sent down a connection as it closes.
         .pool_idle_timeout(Duration::from_secs(4));
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local =
-        host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+    let is_local = url.host_str().is_some_and(is_loopback_host);
     Ok(if is_local { builder.no_proxy() } else { builder }.build()?)
 }
 

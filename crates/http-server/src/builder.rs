@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_security::{Guard, GuardBuilder, GuardError};
+use compere_security::{Gate, Guard, GuardBuilder, GuardError, IntoGate};
 use compere_server::Server;
 
 use crate::HttpService;
@@ -26,6 +26,8 @@ use crate::service::Shared;
 pub struct HttpBuilder {
     server: Server,
     guard: Option<GuardBuilder>,
+    public_url: Option<String>,
+    protection: Option<Box<dyn IntoGate>>,
     settings: Settings,
 }
 
@@ -60,13 +62,25 @@ impl HttpBuilder {
             max_background_calls: 20_000,
             max_replay_size: 64 << 20,
         };
-        Self { server, guard: Some(Guard::builder()), settings }
+        Self { server, guard: Some(Guard::builder()), public_url: None, protection: None, settings }
     }
 
-    /// Says at which URL clients reach this server, and so allows its host and origin.
+    /// Says at which URL clients reach this server, and so allows its host and origin. On a
+    /// protected server it is also the OAuth resource, for which tokens must be issued.
     #[must_use]
     pub fn public_url(self, url: &str) -> Self {
-        Self { guard: self.guard.map(|guard| guard.public_url(url)), ..self }
+        Self {
+            guard: self.guard.map(|guard| guard.public_url(url)),
+            public_url: Some(url.into()),
+            ..self
+        }
+    }
+
+    /// Serves only callers whose access token passes `protection`. That is a verifier of
+    /// `compere-auth`, such as `Jwt`, or a `Protection::builder` with more settings.
+    #[must_use]
+    pub fn protect(self, protection: impl IntoGate) -> Self {
+        Self { protection: Some(Box::new(protection)), ..self }
     }
 
     /// Allows a `Host`. `mcp.example.com` matches no port, and `mcp.example.com:*` any port.
@@ -75,7 +89,8 @@ impl HttpBuilder {
         Self { guard: self.guard.map(|guard| guard.allow_host(host)), ..self }
     }
 
-    /// Allows requests from web pages at `origin`, such as `https://app.example.com`.
+    /// Allows requests from web pages at `origin`, such as `https://app.example.com`, and gives
+    /// them the CORS headers that browsers need.
     #[must_use]
     pub fn allow_origin(self, origin: &str) -> Self {
         Self { guard: self.guard.map(|guard| guard.allow_origin(origin)), ..self }
@@ -151,13 +166,24 @@ impl HttpBuilder {
     /// Makes the service.
     ///
     /// # Errors
-    /// Lists every host, origin or URL that cannot be used.
+    /// Lists every host, origin, URL or setting of the protection that cannot be used.
     pub fn build(mut self) -> Result<HttpService, GuardError> {
-        let guard = self.guard.take().map(GuardBuilder::build).transpose()?;
-        Ok(self.finish(guard.unwrap_or_else(Guard::dangerously_disabled)))
+        let guard = self.guard.take().map(GuardBuilder::build).transpose();
+        let gate = self.protection.take().map(|it| it.into_gate(self.public_url.as_deref()));
+        match (guard, gate.transpose()) {
+            (Ok(guard), Ok(gate)) => {
+                Ok(self.finish(guard.unwrap_or_else(Guard::dangerously_disabled), gate))
+            }
+            (guard, gate) => Err(guard
+                .err()
+                .map(|error| error.to_string())
+                .into_iter()
+                .chain(gate.err())
+                .collect()),
+        }
     }
 
-    pub(crate) fn finish(self, guard: Guard) -> HttpService {
+    pub(crate) fn finish(self, guard: Guard, gate: Option<Box<dyn Gate>>) -> HttpService {
         let Self { server, settings, .. } = self;
         HttpService(Arc::new(Shared {
             background: Background::new(settings.max_background_calls),
@@ -166,6 +192,7 @@ impl HttpBuilder {
             is_stopping: false.into(),
             server,
             guard,
+            gate,
             settings,
         }))
     }

@@ -14,7 +14,7 @@ use crate::background::Detachable;
 use crate::request::{Accepts, Head};
 use crate::respond::{Outcome, Refusal, Start, accepted, empty, json, plain_stream, start};
 use crate::service::Shared;
-use crate::{modern, old_sse};
+use crate::{access, modern, old_sse};
 
 /// What the specification says to assume when no header names a revision.
 const ASSUMED: ProtocolVersion = ProtocolVersion::V2025_03_26;
@@ -132,6 +132,9 @@ fn finish(
     responses: Vec<Response>,
     is_batch: bool,
 ) -> crate::respond::Response {
+    if let Some(challenge) = access::challenge(&responses, is_batch) {
+        return challenge;
+    }
     match responses.as_slice() {
         [response] if accepts.json && !is_batch => json(StatusCode::OK, response.encode()),
         [_, ..] if accepts.json => json(StatusCode::OK, Response::encode_batch(&responses)),

@@ -14,9 +14,11 @@
 //!
 //! Only loopback names are allowed as `Host` until [`HttpBuilder::public_url`] says otherwise.
 
+mod access;
 mod background;
 mod body;
 mod builder;
+mod cors;
 mod legacy;
 mod listener;
 mod mirror;
@@ -30,7 +32,7 @@ mod service;
 
 pub use body::Body;
 pub use builder::HttpBuilder;
-pub use compere_security::{Guard, GuardError};
+pub use compere_security::{Gate, Guard, GuardError, IntoGate};
 use compere_server::Server;
 pub use listener::Listener;
 pub use readiness::Readiness;
@@ -38,7 +40,7 @@ pub use service::HttpService;
 
 /// The service for `server`, with default settings. [`HttpService::builder`] has the others.
 pub fn service(server: Server) -> HttpService {
-    HttpService::builder(server).finish(Guard::default())
+    HttpService::builder(server).finish(Guard::default(), None)
 }
 
 /// Serves `server` at `/mcp` on `address`, until Ctrl-C or SIGTERM. Calls then get time to finish.

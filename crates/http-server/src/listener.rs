@@ -21,7 +21,8 @@ use tower_service::Service;
 use crate::respond::{Refusal, Response};
 use crate::{Error, HttpService};
 
-/// A bound port, on which a service answers HTTP/1.1 at `/mcp`. For TLS, put a proxy in front.
+/// A bound port, on which a service answers HTTP/1.1 at `/mcp`, and at the path of its OAuth
+/// metadata if it is protected. For TLS, put a proxy in front.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -170,7 +171,8 @@ impl hyper::service::Service<Request<Incoming>> for AtMcp {
 
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         // Both forms, since a redirect from one to the other loses tokens.
-        if matches!(request.uri().path(), "/mcp" | "/mcp/") {
+        let path = request.uri().path();
+        if matches!(path, "/mcp" | "/mcp/") || self.0.metadata_path() == Some(path) {
             return Either::Left(self.0.clone().call(request));
         }
         if request.uri().path() == "/ready" {

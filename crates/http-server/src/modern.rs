@@ -8,6 +8,7 @@ use compere_types::{ErrorCode, ErrorObject, ProtocolVersion, RawJson, excerpt};
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
 
+use crate::access;
 use crate::request::Head;
 use crate::respond::{Outcome, Refusal, Start, accepted, json, plain_stream, start};
 use crate::service::Shared;
@@ -19,16 +20,21 @@ pub(crate) async fn call(shared: &Shared, head: Head, request: Request) -> Outco
     if is_listen && !head.accepts.events {
         return Err(Refusal::not_acceptable().with_id(Some(request.id)));
     }
+    let expiry = is_listen.then(|| access::expiry(&head)).flatten();
     let mut running = adapter::call_modern(&shared.server, request, head.envelope);
     let was_refused = !running.is_working();
     let may_stream = is_listen || shared.settings.may_stream(head.accepts);
     // An error's status says more than its form, so even a client that takes only streams gets it.
     let responses = match start(&shared.settings, may_stream, &mut running).await {
         Start::Streaming(first) => {
-            return Ok(plain_stream(&shared.settings, stream::iter(first).chain(running)));
+            let stream = plain_stream(&shared.settings, stream::iter(first).chain(running));
+            return Ok(access::until(expiry, &shared.settings, stream));
         }
         Start::Done(responses) => responses,
     };
+    if let Some(challenge) = access::challenge(&responses, false) {
+        return Ok(challenge);
+    }
     let Some(response) = responses.into_iter().next() else { return Ok(accepted()) };
     let status = match &response.outcome {
         Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,

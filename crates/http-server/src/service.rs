@@ -6,14 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
-use compere_security::Guard;
+use compere_security::{Gate, Guard};
 use compere_server::{Server, adapter};
 use compere_transport::BoxFuture;
 use compere_types::jsonrpc::{Message, Packet};
 use compere_types::methods::{Initialize, Method as _};
 use compere_types::{ProtocolVersion, headers};
-use http::header::ALLOW;
+use http::header::{ALLOW, ORIGIN};
 use http::{HeaderValue, Method, Request, StatusCode};
+use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::background::Background;
@@ -22,7 +23,7 @@ use crate::old_sse::OldStreams;
 use crate::replay::Replay;
 use crate::request::{Head, read_body};
 use crate::respond::{Outcome, Refusal, Response, accepted};
-use crate::{HttpBuilder, legacy, modern, old_sse};
+use crate::{HttpBuilder, access, cors, legacy, modern, old_sse};
 
 /// An MCP endpoint, as a tower service. It answers at whatever path it is mounted.
 ///
@@ -34,6 +35,7 @@ pub struct HttpService(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub(crate) server: Server,
     pub(crate) guard: Guard,
+    pub(crate) gate: Option<Box<dyn Gate>>,
     pub(crate) settings: Settings,
     pub(crate) background: Background,
     pub(crate) replay: Replay,
@@ -45,6 +47,12 @@ impl HttpService {
     /// Starts from the default settings.
     pub fn builder(server: Server) -> HttpBuilder {
         HttpBuilder::new(server)
+    }
+
+    /// The path of a protected server's OAuth metadata, which lies outside its own. An app that
+    /// mounts this service must route that path to it as well.
+    pub fn metadata_path(&self) -> Option<&str> {
+        self.0.gate.as_ref()?.metadata_path()
     }
 
     /// Ends the streams that would otherwise hold a shutdown up for ever, and waits for legacy calls
@@ -69,15 +77,48 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let shared = self.0.clone();
-        if let Err(refusal) = shared.guard.check(&request) {
+        // The metadata is for anyone, and has CORS headers of its own.
+        if self.metadata_path().is_some_and(|path| path == request.uri().path()) {
+            return Admitted(&self.0).call(request);
+        }
+        if let Err(refusal) = self.0.guard.check(&request) {
             return Box::pin(std::future::ready(Ok(refusal.into_response())));
         }
-        let (parts, body) = request.into_parts();
+        match request.headers().get(ORIGIN) {
+            Some(origin) if self.0.guard.shares_with(origin) => {
+                Box::pin(cors::layer().layer(Admitted(&self.0)).call(request))
+            }
+            _ => Admitted(&self.0).call(request),
+        }
+    }
+}
+
+/// What lies behind the guard and CORS: the gate, if there is one, and then the endpoint.
+struct Admitted<'a>(&'a Arc<Shared>);
+
+impl<B> Service<Request<B>> for Admitted<'_>
+where
+    B: http_body::Body<Data: Send, Error: fmt::Display> + Send + 'static,
+{
+    type Response = Response;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (shared, (mut parts, body)) = (self.0.clone(), request.into_parts());
         Box::pin(async move {
+            if let Some(gate) = &shared.gate
+                && let Some(answer) = gate.intercept(&mut parts).await
+            {
+                return Ok(answer.map(Into::into));
+            }
             let outcome = match parts.method {
                 Method::POST => post(&shared, Head::new(parts), body).await,
-                Method::GET => Box::pin(legacy::get(&shared, &Head::new(parts))).await,
+                Method::GET => Box::pin(get(&shared, Head::new(parts))).await,
                 Method::DELETE => Box::pin(legacy::delete(&shared, &Head::new(parts))).await,
                 _ => Err(Refusal::not_allowed()),
             };
@@ -85,9 +126,17 @@ where
             if response.status() == StatusCode::METHOD_NOT_ALLOWED {
                 response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
             }
+            if let Some(gate) = &shared.gate {
+                gate.amend(response.headers_mut());
+            }
             Ok(response)
         })
     }
+}
+
+async fn get(shared: &Arc<Shared>, head: Head) -> Outcome {
+    let stream = legacy::get(shared, &head).await?;
+    Ok(access::until(access::expiry(&head), &shared.settings, stream))
 }
 
 async fn post(

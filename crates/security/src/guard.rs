@@ -20,6 +20,8 @@ pub struct Guard(Option<Arc<Lists>>);
 struct Lists {
     hosts: Vec<Pattern>,
     origins: Vec<Pattern>,
+    /// The origins that were named one by one, whose pages may read the answers.
+    readers: Vec<Pattern>,
 }
 
 /// Adds to a guard's lists.
@@ -29,8 +31,8 @@ pub struct GuardBuilder {
     faults: Vec<String>,
 }
 
-/// Entries that a guard cannot use, one on each line.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+/// Settings that a service cannot be guarded with, one on each line.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{}", .0.join("\n"))]
 pub struct GuardError(Vec<String>);
 
@@ -59,8 +61,8 @@ impl Guard {
         LOOPBACK.iter().fold(empty, |builder, host| {
             builder
                 .allow_host(host)
-                .allow_origin(&format!("http://{host}"))
-                .allow_origin(&format!("https://{host}"))
+                .admit_origin(&format!("http://{host}"))
+                .admit_origin(&format!("https://{host}"))
         })
     }
 
@@ -95,6 +97,27 @@ impl Guard {
         }
         Ok(())
     }
+
+    /// Whether a page at `origin` should get CORS headers: only if
+    /// [`allow_origin`](GuardBuilder::allow_origin) named it. Else any page that is served on this
+    /// machine could call a local server.
+    pub fn shares_with(&self, origin: &HeaderValue) -> bool {
+        let origin = origin.to_str().unwrap_or_default();
+        self.0.as_ref().is_none_or(|lists| Pattern::any_allows(&lists.readers, origin))
+    }
+}
+
+impl FromIterator<String> for GuardError {
+    fn from_iter<I: IntoIterator<Item = String>>(faults: I) -> Self {
+        Self(faults.into_iter().collect())
+    }
+}
+
+impl std::fmt::Debug for GuardError {
+    // A `main` that returns this prints it with `Debug`.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
 }
 
 impl Default for Guard {
@@ -121,6 +144,11 @@ impl GuardBuilder {
     /// Allows an `Origin`, such as `https://app.example.com` or `https://app.example.com:*`.
     #[must_use]
     pub fn allow_origin(mut self, entry: &str) -> Self {
+        self.lists.readers.extend(Pattern::origin(entry));
+        self.admit_origin(entry)
+    }
+
+    fn admit_origin(mut self, entry: &str) -> Self {
         match Pattern::origin(entry) {
             Some(pattern) => self.lists.origins.push(pattern),
             None => self.faults.push(format!(
@@ -147,7 +175,7 @@ impl GuardBuilder {
         // Clients leave the usual port out, and some proxies put it in.
         let forms = [Some(format!("{host}:{port}")), (port == usual_port).then(|| host.to_owned())];
         forms.into_iter().flatten().fold(self, |builder, authority| {
-            builder.allow_host(&authority).allow_origin(&format!("{scheme}://{authority}"))
+            builder.allow_host(&authority).admit_origin(&format!("{scheme}://{authority}"))
         })
     }
 

@@ -3,6 +3,8 @@
 //! Every server plays `weather` or `bistro`, as the examples of those names do. Every client takes
 //! `auto` or `legacy` and a target, and prints what it saw. So one table holds for any pairing.
 
+pub(crate) mod oauth;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -194,6 +196,7 @@ pub(crate) fn check(filter: &str) -> Result<()> {
             }
         }
     }
+    oauth::check(&mut report, &programs)?;
     println!("{} passed, {} failed", report.passed, report.failed);
     ensure!(report.passed > 0 && report.failed == 0, "some pairings failed, or none ran");
     Ok(())

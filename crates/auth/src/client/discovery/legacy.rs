@@ -1,0 +1,39 @@
+//! The rules of 2025-03-26, under which a server has no metadata and is its own provider.
+
+use url::Url;
+
+use super::resource::Resource;
+use crate::Error;
+use crate::fetch::Fetcher;
+use crate::provider::Provider;
+
+pub(super) fn resource(server: &Url) -> Resource {
+    let origin = server.origin().ascii_serialization();
+    let resource = format!("{origin}{}", server.path().trim_end_matches('/'));
+    Resource { resource, ..Resource::default() }
+}
+
+pub(super) async fn provider(
+    fetcher: &Fetcher,
+    server: &Url,
+    pinned: Option<&str>,
+) -> Result<Provider, Error> {
+    if let Some(issuer) = pinned {
+        return Provider::discover(fetcher, issuer).await;
+    }
+    let origin = server.origin().ascii_serialization();
+    match Provider::find(fetcher, &origin).await? {
+        // No one wrote this issuer down, so it has no one spelling.
+        Some(found) if found.issuer.strip_suffix('/') == Some(&origin) => Ok(found),
+        Some(found) => found.claiming(&origin),
+        None => Ok(Provider {
+            authorization_endpoint: Some(format!("{origin}/authorize")),
+            token_endpoint: Some(format!("{origin}/token")),
+            registration_endpoint: Some(format!("{origin}/register")),
+            // That revision requires PKCE of every server.
+            code_challenge_methods_supported: Some(vec!["S256".into()]),
+            issuer: origin,
+            ..Provider::default()
+        }),
+    }
+}

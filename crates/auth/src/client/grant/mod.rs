@@ -1,0 +1,110 @@
+//! The ways of getting a token, one in each file.
+
+mod client_credentials;
+mod code;
+mod enterprise;
+mod refresh;
+mod workload;
+
+pub use enterprise::IdentityProvider;
+pub use workload::Audience;
+
+use super::challenge::join;
+use super::discovery::Discovered;
+use super::oauth::Settings;
+use super::registration::Registration;
+use super::store::{Record, Tokens};
+use super::token::TokenEndpoint;
+use super::{Hook, Login};
+use crate::Error;
+use crate::credentials::Form;
+
+const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+
+#[derive(Clone)]
+pub(super) enum Grant {
+    Code { app_name: String, login: Login },
+    ClientCredentials,
+    Enterprise(IdentityProvider),
+    Workload(Hook<Audience, String>),
+}
+
+impl Grant {
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::Code { .. } => "login",
+            Self::ClientCredentials => "client-credentials",
+            Self::Enterprise(_) => "enterprise",
+            Self::Workload(_) => "workload",
+        }
+    }
+
+    pub(super) fn needs_a_person(&self) -> bool {
+        matches!(self, Self::Code { .. })
+    }
+}
+
+/// One go at getting tokens into `record`, which has the scopes and the DPoP key to use.
+pub(super) struct Flow<'a> {
+    pub(super) settings: &'a Settings,
+    pub(super) found: &'a Discovered,
+    pub(super) record: Record,
+}
+
+impl Flow<'_> {
+    /// Runs the client's grant from the start.
+    pub(super) async fn grant(mut self) -> Result<Record, Error> {
+        let tokens = match &self.settings.grant {
+            Grant::Code { app_name, login } => self.log_in(app_name, login).await,
+            Grant::ClientCredentials => self.client_credentials().await,
+            Grant::Enterprise(identity_provider) => self.enterprise(identity_provider).await,
+            Grant::Workload(assertion) => self.workload(assertion).await,
+        };
+        Ok(Record { tokens: Some(tokens?), ..self.record })
+    }
+
+    /// Posts `form` to the server's provider, with the resource and this client's proofs.
+    async fn request(&self, step: &'static str, mut form: Form) -> Result<Tokens, Error> {
+        let Discovered { provider, fetcher, provider_nonce, .. } = self.found;
+        let registered = self.record.client.as_ref();
+        let own = registered.map(Registration::credentials);
+        let method = registered.and_then(|client| client.token_endpoint_auth_method.as_ref());
+        let offered = provider.token_endpoint_auth_methods_supported.as_deref();
+        let endpoint = TokenEndpoint {
+            fetcher,
+            issuer: &provider.issuer,
+            url: self.token_url()?,
+            methods: method.map(std::slice::from_ref).or(offered),
+            client: own.as_ref().or(self.settings.credentials.as_ref()),
+            dpop: self.record.dpop_key.as_ref().map(|key| (key, provider_nonce)),
+        };
+        form.extend(self.resource());
+        endpoint.request(step, form).await
+    }
+
+    fn token_url(&self) -> Result<&str, Error> {
+        let provider = &self.found.provider;
+        provider.needed("token_endpoint", provider.token_endpoint.as_deref())
+    }
+
+    fn resource(&self) -> Option<(&'static str, String)> {
+        self.settings.sends_resource.then(|| ("resource", self.found.resource.clone()))
+    }
+
+    fn scope(&self) -> Option<(&'static str, String)> {
+        (!self.record.scopes.is_empty()).then(|| ("scope", join(&self.record.scopes)))
+    }
+
+    /// Waits for a JWT from a hook of the user's, which has as long as a person would.
+    async fn ask<In>(
+        &self,
+        what: &str,
+        hook: &Hook<In, String>,
+        input: In,
+    ) -> Result<String, Error> {
+        let failed = |why: String| Error::Login(format!("cannot get {what}: {why}"));
+        let given = tokio::time::timeout(self.settings.login_timeout, hook(input)).await;
+        let given = given.map_err(|_| failed("it took longer than `login_timeout`".into()))?;
+        Ok(given.map_err(|error| failed(error.to_string()))?.trim().to_owned())
+    }
+}

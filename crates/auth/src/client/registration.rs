@@ -1,0 +1,105 @@
+//! A client id where none was registered beforehand: a metadata document's URL, or else one from
+//! dynamic registration (RFC 7591).
+
+use compere_security::is_loopback_host;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use url::Url;
+
+use super::discovery::Discovered;
+use super::oauth::Settings;
+use super::token::refusal;
+use crate::credentials::{BASIC, POST};
+use crate::error::quote;
+use crate::provider::lists;
+use crate::{Credentials, Error, now};
+
+/// The provider's answer, and what is stored of it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Registration {
+    client_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client_secret: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client_secret_expires_at: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) token_endpoint_auth_method: Option<String>,
+    /// The one that it was made for.
+    #[serde(default)]
+    pub(super) redirect_uri: String,
+}
+
+impl Registration {
+    pub(super) fn credentials(&self) -> Credentials {
+        Credentials::secret(&self.client_id, self.client_secret.clone().unwrap_or_default())
+    }
+
+    pub(super) fn serves(&self, redirect_uri: &str) -> bool {
+        let has_expired = self.client_secret_expires_at.is_some_and(|at| at != 0 && at <= now());
+        self.redirect_uri == redirect_uri && !has_expired
+    }
+
+    pub(super) async fn obtain(
+        settings: &Settings,
+        found: &Discovered,
+        app_name: &str,
+        redirect_uri: &str,
+    ) -> Result<Self, Error> {
+        let provider = &found.provider;
+        let document = settings.metadata_document.as_deref().map(document_url).transpose()?;
+        let takes_documents = provider.client_id_metadata_document_supported == Some(true);
+        let registration = match (document, &provider.registration_endpoint) {
+            (Some(url), _) if takes_documents => Self { client_id: url.into(), ..Self::default() },
+            (_, Some(url)) => register(found, url, app_name, redirect_uri).await?,
+            (_, None) => return Err(Error::NotRegistered { issuer: quote(&provider.issuer) }),
+        };
+        Ok(Self { redirect_uri: redirect_uri.into(), ..registration })
+    }
+}
+
+fn document_url(url: &str) -> Result<&str, Error> {
+    if Url::parse(url).is_ok_and(|url| url.scheme() == "https" && url.path() != "/") {
+        return Ok(url);
+    }
+    Err(Error::Setup(format!(
+        "`metadata_document` cannot use {url:?}: write an https URL with a path, such as \
+         \"https://app.example.com/client.json\""
+    )))
+}
+
+async fn register(
+    found: &Discovered,
+    url: &str,
+    app_name: &str,
+    redirect_uri: &str,
+) -> Result<Registration, Error> {
+    let methods = found.provider.token_endpoint_auth_methods_supported.as_deref();
+    let method = ["none", BASIC, POST].into_iter().find(|method| lists(methods, method));
+    // A provider may refuse a client that wants a grant which it does not have.
+    let grants = found.provider.grant_types_supported.as_deref();
+    let refresh = Some("refresh_token").filter(|it| grants.is_none() || lists(grants, it));
+    let grants: Vec<_> = ["authorization_code"].into_iter().chain(refresh).collect();
+    let is_web = Url::parse(redirect_uri)
+        .is_ok_and(|uri| uri.scheme() == "https" && !uri.host_str().is_some_and(is_loopback_host));
+    let request = json!({
+        "client_name": app_name,
+        "application_type": if is_web { "web" } else { "native" },
+        "redirect_uris": [redirect_uri],
+        "response_types": ["code"],
+        "grant_types": grants,
+        "token_endpoint_auth_method": method.unwrap_or("none"),
+    });
+    let headers =
+        HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+    let answer = found.fetcher.post(url, headers, request.to_string()).await?;
+    match answer.json().filter(|_| answer.status.is_success()) {
+        Some(registration) => Ok(registration),
+        // What a server says that has no such endpoint, or keeps it for its own operators.
+        None if matches!(answer.status.as_u16(), 401 | 403..=405) => {
+            Err(Error::NotRegistered { issuer: quote(&found.provider.issuer) })
+        }
+        None => Err(refusal("the registration", url, &answer, std::iter::empty())),
+    }
+}

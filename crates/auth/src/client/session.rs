@@ -1,0 +1,126 @@
+//! What a client holds for one server, and its dealings with the store.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::Instant;
+use url::{Position, Url};
+
+use super::challenge::{Challenge, Scopes};
+use super::discovery::Discovered;
+use super::dpop::Nonce;
+use super::grant::Grant;
+use super::oauth::Settings;
+use super::{Record, StoreLock};
+use crate::{BoxError, Error, lock};
+
+/// How long a store may take, on top of any login that holds its lock.
+const STORE_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a person is spared a login that has just been of no use.
+const RESPITE: Duration = Duration::from_secs(5 * 60);
+const MOST_REMEMBERED: usize = 32;
+
+pub(super) struct Session {
+    pub(super) settings: Arc<Settings>,
+    pub(super) server: Url,
+    pub(super) server_nonce: Nonce,
+    pub(super) state: Mutex<State>,
+    key: String,
+    /// Callers in this process queue here, so that only one waits for the store's lock.
+    gate: Arc<tokio::sync::Mutex<()>>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    record: Option<Arc<Record>>,
+    pub(super) found: Option<Arc<Discovered>>,
+    /// The last grant that failed, and when.
+    pub(super) failure: Option<(Instant, Error)>,
+    /// Challenges that a new token did not satisfy.
+    fruitless: VecDeque<(Instant, bool, Scopes)>,
+}
+
+/// The sole right to change this server's record.
+pub(super) type Turn = (StoreLock, OwnedMutexGuard<()>);
+
+impl Session {
+    pub(super) fn new(settings: Arc<Settings>, server: Url) -> Self {
+        let who = match (&settings.credentials, &settings.grant) {
+            (Some(credentials), _) => &*credentials.id,
+            (None, Grant::Code { app_name, .. }) => app_name,
+            (None, _) => "",
+        };
+        let origin = server.origin().ascii_serialization();
+        let rest = &server[Position::BeforePath..Position::AfterQuery];
+        let key = format!("{origin}{rest} {} {who}", settings.grant.name()).trim_end().into();
+        let (server_nonce, state, gate) = Default::default();
+        Self { settings, server, server_nonce, state, key, gate }
+    }
+
+    /// The record as this process last saw it.
+    pub(super) async fn current(&self) -> Result<Arc<Record>, Error> {
+        if let Some(record) = &lock(&self.state).record {
+            return Ok(record.clone());
+        }
+        let stored = self.stored().await?;
+        // One that was saved meanwhile is newer.
+        Ok(lock(&self.state).record.get_or_insert(stored).clone())
+    }
+
+    /// Waits for this server's turn, and reads what others may have done before it.
+    pub(super) async fn take_turn(&self) -> Result<(Turn, Arc<Record>), Error> {
+        let turn = self.lock().await?;
+        let stored = self.stored().await?;
+        Ok((turn, lock(&self.state).record.insert(stored).clone()))
+    }
+
+    pub(super) async fn save(&self, record: Record) -> Result<Arc<Record>, Error> {
+        let record = lock(&self.state).record.insert(Arc::new(record)).clone();
+        within(STORE_TIMEOUT, self.settings.store.save(&self.key, Some(&record))).await?;
+        Ok(record)
+    }
+
+    pub(super) async fn forget(&self) -> Result<(), Error> {
+        let _turn = self.lock().await?;
+        *lock(&self.state) = State { record: Some(Arc::default()), ..State::default() };
+        within(STORE_TIMEOUT, self.settings.store.save(&self.key, None)).await
+    }
+
+    pub(super) fn note_fruitless(&self, challenge: &Challenge) {
+        let fruitless = &mut lock(&self.state).fruitless;
+        fruitless.truncate(MOST_REMEMBERED);
+        fruitless.push_front((Instant::now(), challenge.is_step_up, challenge.scopes.clone()));
+    }
+
+    pub(super) fn was_fruitless(&self, challenge: &Challenge) -> bool {
+        lock(&self.state).fruitless.iter().any(|(at, is_step_up, scopes)| {
+            at.elapsed() < RESPITE
+                && (*is_step_up, scopes) == (challenge.is_step_up, &challenge.scopes)
+        })
+    }
+
+    async fn lock(&self) -> Result<Turn, Error> {
+        let limit = self.settings.login_timeout.saturating_add(STORE_TIMEOUT);
+        let turn = async {
+            let gate = self.gate.clone().lock_owned().await;
+            Ok((self.settings.store.lock(&self.key).await?, gate))
+        };
+        within(limit, turn).await
+    }
+
+    async fn stored(&self) -> Result<Arc<Record>, Error> {
+        let record = within(STORE_TIMEOUT, self.settings.store.load(&self.key)).await?;
+        Ok(Arc::new(record.unwrap_or_default()))
+    }
+}
+
+async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, BoxError>>,
+) -> Result<T, Error> {
+    let late = |_| Err(format!("it was busy for {limit:?}. Another process may be stuck.").into());
+    let outcome = tokio::time::timeout(limit, work).await.unwrap_or_else(late);
+    outcome.map_err(|error| Error::Store(error.to_string()))
+}

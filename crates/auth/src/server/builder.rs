@@ -1,0 +1,151 @@
+//! The settings of a protected server, and the metadata (RFC 9728) that follows from them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use compere_security::{Gate, IntoGate};
+use compere_types::is_scope;
+use serde_json::json;
+use url::Url;
+
+use super::protection::{Metadata, Rules};
+use super::{Audiences, Introspection, Jwt, Protection, StaticTokens, Verifier};
+use crate::Error;
+use crate::fetch::{shown, well_known};
+
+/// Makes a [`Protection`]. `HttpBuilder::protect` takes this as it is.
+pub struct ProtectionBuilder {
+    rules: Rules,
+    public_url: Option<String>,
+}
+
+impl ProtectionBuilder {
+    pub(super) fn new(verifier: impl Verifier) -> Self {
+        let rules = Rules {
+            verifier: Box::new(verifier),
+            audiences: Audiences::default(),
+            scopes: Vec::new(),
+            implied: Vec::new(),
+            metadata: None,
+        };
+        Self { rules, public_url: None }
+    }
+
+    /// Says at which URL clients reach the server. Tokens must be issued for it, and its metadata is
+    /// served under it. `HttpBuilder::protect` passes its own on.
+    #[must_use]
+    pub fn public_url(self, url: &str) -> Self {
+        Self { public_url: Some(url.into()), ..self }
+    }
+
+    /// Also takes tokens for `audience`, for a provider that has its own name for this server.
+    #[must_use]
+    pub fn audience(mut self, audience: impl Into<String>) -> Self {
+        self.rules.audiences.0.push(audience.into());
+        self
+    }
+
+    /// Sets the scopes that every request needs. Clients ask for these when they first log in.
+    #[must_use]
+    pub fn scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.rules.scopes.extend(scopes.into_iter().map(Into::into));
+        self
+    }
+
+    /// Says that whoever holds the scope `broad` also holds `narrower`, and all that those imply.
+    #[must_use]
+    pub fn scope_implies(
+        mut self,
+        broad: &str,
+        narrower: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.rules.implied.extend(narrower.into_iter().map(|it| (broad.to_owned(), it.into())));
+        self
+    }
+
+    /// Makes the layer. Nothing is fetched until a token comes.
+    ///
+    /// # Errors
+    /// Lists every setting that cannot be used.
+    pub fn build(self) -> Result<Protection, Error> {
+        let Self { mut rules, public_url } = self;
+        let (mut faults, issuers) = (rules.verifier.faults(), rules.verifier.issuers());
+        let implied = rules.implied.iter().flat_map(|(broad, narrow)| [broad, narrow]);
+        faults.extend(rules.scopes.iter().chain(implied).filter(|it| !is_scope(it)).map(|scope| {
+            format!("{scope:?} cannot be a scope. Give each on its own, with no space or quote")
+        }));
+        match &public_url {
+            Some(resource) => match resource_url(resource) {
+                Some(url) if !issuers.is_empty() => {
+                    rules.metadata = Some(metadata(resource, &url, &issuers, &rules.scopes));
+                }
+                Some(_) => {}
+                None => faults.push(format!(
+                    "`public_url` cannot be the OAuth resource {:?}: write an http or https URL with \
+                     no query or fragment",
+                    shown(resource)
+                )),
+            },
+            None if issuers.is_empty() => {}
+            None => faults.push(
+                "A protected server needs `public_url`: the URL that clients use, for which their \
+                 tokens are issued"
+                    .into(),
+            ),
+        }
+        rules.audiences.0.extend(public_url);
+        if faults.is_empty() {
+            Ok(Protection(Arc::new(rules)))
+        } else {
+            Err(Error::Setup(faults.join("\n")))
+        }
+    }
+}
+
+impl IntoGate for ProtectionBuilder {
+    fn into_gate(self: Box<Self>, public_url: Option<&str>) -> Result<Box<dyn Gate>, String> {
+        let builder = public_url.into_iter().fold(*self, Self::public_url);
+        Ok(Box::new(builder.build().map_err(|error| error.to_string())?))
+    }
+}
+
+/// Lets a verifier stand for a protection with the default settings.
+macro_rules! into_gate {
+    ($($verifier:ty),*) => {$(
+        impl IntoGate for $verifier {
+            fn into_gate(self: Box<Self>, public_url: Option<&str>) -> Result<Box<dyn Gate>, String> {
+                Box::new(ProtectionBuilder::new(*self)).into_gate(public_url)
+            }
+        }
+    )*};
+}
+
+into_gate!(Introspection, Jwt, StaticTokens);
+
+fn resource_url(resource: &str) -> Option<Url> {
+    let url = Url::parse(resource).ok()?;
+    let is_plain = url.query().is_none() && url.fragment().is_none() && url.username().is_empty();
+    (is_plain && matches!(url.scheme(), "http" | "https")).then_some(url)
+}
+
+fn metadata(resource: &str, url: &Url, issuers: &[String], scopes: &[String]) -> Metadata {
+    let mut document = json!({
+        "resource": resource,
+        "authorization_servers": issuers,
+        "bearer_methods_supported": ["header"],
+    });
+    if !scopes.is_empty() {
+        document["scopes_supported"] = json!(scopes);
+    }
+    let whole = well_known(url, "oauth-protected-resource");
+    let path = whole[url.origin().ascii_serialization().len()..].to_owned();
+    Metadata { url: whole, path, document: document.to_string() }
+}
+
+impl fmt::Debug for ProtectionBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProtectionBuilder")
+            .field("scopes", &self.rules.scopes)
+            .finish_non_exhaustive()
+    }
+}

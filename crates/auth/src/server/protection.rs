@@ -1,0 +1,214 @@
+//! The check of each request's token, and the challenges (RFC 6750) for those that fail it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use compere_security::Gate;
+use compere_types::{ErrorObject, Principal};
+use http::header::{self, AUTHORIZATION, WWW_AUTHENTICATE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use serde_json::json;
+
+use super::{Audiences, ProtectionBuilder, Rejection, Verifier};
+use crate::BoxFuture;
+
+const LONGEST_TOKEN: usize = 16 << 10;
+const VERIFY_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// A tower layer that lets a request through only with a good access token.
+///
+/// It puts the caller's [`Principal`] in the request's extensions, and takes the token out of its
+/// headers, so that nothing further in can pass it on. It also serves the metadata by which clients
+/// find the identity provider. A CORS layer belongs outside it.
+#[derive(Clone)]
+pub struct Protection(pub(super) Arc<Rules>);
+
+pub(super) struct Rules {
+    pub(super) verifier: Box<dyn Verifier>,
+    pub(super) audiences: Audiences,
+    pub(super) scopes: Vec<String>,
+    /// Pairs of a scope and one that it implies.
+    pub(super) implied: Vec<(String, String)>,
+    pub(super) metadata: Option<Metadata>,
+}
+
+pub(super) struct Metadata {
+    pub(super) url: String,
+    pub(super) path: String,
+    pub(super) document: String,
+}
+
+enum Denial {
+    Anonymous,
+    Malformed,
+    Rejected(Rejection),
+    Scopes(ErrorObject),
+}
+
+impl Protection {
+    /// Starts from the default settings, with tokens checked by `verifier`.
+    pub fn builder(verifier: impl Verifier) -> ProtectionBuilder {
+        ProtectionBuilder::new(verifier)
+    }
+}
+
+impl Gate for Protection {
+    fn intercept<'a>(&'a self, request: &'a mut Parts) -> BoxFuture<'a, Option<Response<String>>> {
+        Box::pin(async {
+            if let Some(metadata) =
+                self.0.metadata.as_ref().filter(|it| it.path == request.uri.path())
+            {
+                return Some(metadata.response(&request.method));
+            }
+            match self.0.admit(&mut request.headers).await {
+                Ok(principal) => request.extensions.insert(principal),
+                Err(denial) => return Some(self.0.refuse(denial)),
+            };
+            None
+        })
+    }
+
+    /// Completes the challenge of a service that knows its scopes, but not its public URL.
+    fn amend(&self, headers: &mut HeaderMap) {
+        if let Some((challenge, metadata)) =
+            headers.get_mut(WWW_AUTHENTICATE).zip(self.0.metadata.as_ref())
+            && let Ok(text) = challenge.to_str()
+            && text.starts_with("Bearer ")
+            && !text.contains("resource_metadata=")
+            && let Ok(whole) =
+                format!("{text}, {}", parameter("resource_metadata", &metadata.url)).try_into()
+        {
+            *challenge = whole;
+        }
+    }
+
+    fn metadata_path(&self) -> Option<&str> {
+        Some(&self.0.metadata.as_ref()?.path)
+    }
+}
+
+impl Rules {
+    async fn admit(&self, headers: &mut HeaderMap) -> Result<Principal, Denial> {
+        if headers.get_all(AUTHORIZATION).iter().nth(1).is_some() {
+            return Err(Denial::Malformed);
+        }
+        let header = headers.remove(AUTHORIZATION).ok_or(Denial::Anonymous)?;
+        let text = header.to_str().map_err(|_| Denial::Malformed)?.trim();
+        let (scheme, token) = text.split_once(' ').unwrap_or((text, ""));
+        let token = token.trim_start();
+        if !scheme.eq_ignore_ascii_case("bearer") || token.is_empty() {
+            return Err(Denial::Anonymous);
+        }
+        let invalid = |reason| Denial::Rejected(Rejection::Invalid(reason));
+        if token.len() > LONGEST_TOKEN {
+            return Err(invalid("it is longer than 16 KiB"));
+        }
+        let verified =
+            tokio::time::timeout(VERIFY_TIMEOUT, self.verifier.verify(token, &self.audiences));
+        let late = |_| Err(Rejection::unavailable("the verifier did not answer in time"));
+        let mut principal = verified.await.unwrap_or_else(late).map_err(Denial::Rejected)?;
+        if principal.expires_at().is_some_and(|expiry| expiry <= SystemTime::now()) {
+            return Err(invalid("it has expired"));
+        }
+        while let Some((_, narrow)) = (self.implied.iter())
+            .find(|(broad, narrow)| principal.has_scope(broad) && !principal.has_scope(narrow))
+        {
+            principal = principal.with_scopes([narrow]);
+        }
+        principal.require_scopes(&self.scopes).map_err(Denial::Scopes)?;
+        Ok(principal)
+    }
+
+    fn refuse(&self, denial: Denial) -> Response<String> {
+        let invalid = |message: &str| ErrorObject::invalid_request(message);
+        let (status, code, error) = match denial {
+            // RFC 6750, 3.1: a caller who has not tried gets no error code.
+            Denial::Anonymous => (
+                StatusCode::UNAUTHORIZED,
+                None,
+                invalid("Unauthorized: log in, and send the token as `Authorization: Bearer`"),
+            ),
+            Denial::Malformed => (
+                StatusCode::BAD_REQUEST,
+                Some("invalid_request"),
+                invalid("Bad Authorization header: send one, in ASCII"),
+            ),
+            Denial::Rejected(Rejection::Invalid(reason)) => {
+                tracing::info!("Refused a token: {reason}");
+                let error = invalid(&format!("Invalid token: {reason}"));
+                (StatusCode::UNAUTHORIZED, Some("invalid_token"), error)
+            }
+            Denial::Scopes(error) => (StatusCode::FORBIDDEN, Some("insufficient_scope"), error),
+            // Not a 401, at which every client would throw its good token away.
+            Denial::Rejected(Rejection::Unavailable(cause)) => {
+                tracing::error!(%cause, "Tokens cannot be checked");
+                let error = ErrorObject::internal("Tokens cannot be checked now. Try again later.");
+                let mut response = error_response(StatusCode::SERVICE_UNAVAILABLE, &error);
+                response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("10"));
+                return response;
+            }
+        };
+        let scopes = self.scopes.join(" ");
+        let parameters = [
+            ("error", code),
+            ("error_description", code.and(Some(&*error.message))),
+            ("scope", Some(&*scopes).filter(|scopes| !scopes.is_empty())),
+            ("resource_metadata", self.metadata.as_ref().map(|metadata| &*metadata.url)),
+        ];
+        let parameters =
+            parameters.iter().filter_map(|(name, value)| Some(parameter(name, (*value)?)));
+        let challenge = format!("Bearer {}", Vec::from_iter(parameters).join(", "));
+        let mut response = error_response(status, &error);
+        let challenge = HeaderValue::try_from(challenge.trim_end()).ok();
+        response.headers_mut().extend(challenge.map(|it| (WWW_AUTHENTICATE, it)));
+        response
+    }
+}
+
+/// Many clients read these with a pattern that knows no escapes, so none is used.
+fn parameter(name: &str, value: &str) -> String {
+    let is_unfit = |c: char| !(' '..='~').contains(&c) || c == '"' || c == '\\';
+    format!("{name}=\"{}\"", value.replace(is_unfit, "?"))
+}
+
+/// The body is a JSON-RPC error, so that any MCP client shows the cause.
+fn error_response(status: StatusCode, error: &ErrorObject) -> Response<String> {
+    json_response(status, json!({ "jsonrpc": "2.0", "error": error }).to_string())
+}
+
+fn json_response(status: StatusCode, body: String) -> Response<String> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+impl Metadata {
+    /// Any page may read it: it is public, and a client in a browser starts from it.
+    fn response(&self, method: &Method) -> Response<String> {
+        let mut response = match *method {
+            Method::GET | Method::HEAD => json_response(StatusCode::OK, self.document.clone()),
+            Method::OPTIONS => json_response(StatusCode::NO_CONTENT, String::new()),
+            _ => json_response(StatusCode::METHOD_NOT_ALLOWED, String::new()),
+        };
+        let headers = [
+            (header::ALLOW, "GET, HEAD, OPTIONS"),
+            (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
+            (header::ACCESS_CONTROL_ALLOW_HEADERS, "*"),
+        ];
+        response
+            .headers_mut()
+            .extend(headers.map(|(name, it)| (name, HeaderValue::from_static(it))));
+        response
+    }
+}
+
+impl fmt::Debug for Protection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Protection").field("audiences", &self.0.audiences).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,106 @@
+//! The hook through which credentials get onto requests.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use compere_transport::{BoxFuture, Error, Pause};
+use reqwest::header::HeaderMap;
+use reqwest::{Method, Response, Url};
+
+use crate::endpoint::Endpoint;
+
+/// Stands between a transport and the network, to add credentials and to meet challenges.
+///
+/// ```
+/// use compere_http_client::reqwest::{Response, header::HeaderMap};
+/// use compere_http_client::{Authorizer, HttpTransport, Outgoing};
+/// use compere_transport::{BoxFuture, Error};
+///
+/// struct KeyFromEnvironment;
+///
+/// impl Authorizer for KeyFromEnvironment {
+///     fn send<'a>(&'a self, request: Outgoing<'a>) -> BoxFuture<'a, Result<Response, Error>> {
+///         let key = std::env::var("API_KEY").ok().and_then(|key| key.parse().ok());
+///         let mut credentials = HeaderMap::new();
+///         credentials.extend(key.map(|key| ("x-api-key".parse().unwrap(), key)));
+///         Box::pin(async move { request.send(credentials).await })
+///     }
+/// }
+///
+/// let server = HttpTransport::new("https://mcp.example.com/mcp").auth(KeyFromEnvironment);
+/// ```
+pub trait Authorizer: Send + Sync + 'static {
+    /// Sends `request`, again if the server asks for other credentials, and gives the last response.
+    fn send<'a>(&'a self, request: Outgoing<'a>) -> BoxFuture<'a, Result<Response, Error>>;
+}
+
+#[derive(Clone)]
+pub(crate) struct Authorization {
+    pub(crate) authorizer: Arc<dyn Authorizer>,
+    pub(crate) server: Arc<Url>,
+    pub(crate) is_awaited: bool,
+}
+
+impl Authorization {
+    pub(crate) fn send<'a>(
+        &'a self,
+        endpoint: &'a Endpoint,
+        method: Method,
+        headers: HeaderMap,
+        body: Option<Bytes>,
+    ) -> BoxFuture<'a, Result<Response, Error>> {
+        self.authorizer.send(Outgoing { authorization: self, endpoint, method, headers, body })
+    }
+}
+
+/// A request that still lacks its credentials.
+pub struct Outgoing<'a> {
+    authorization: &'a Authorization,
+    endpoint: &'a Endpoint,
+    method: Method,
+    headers: HeaderMap,
+    body: Option<Bytes>,
+}
+
+impl Outgoing<'_> {
+    /// The URL that the client was given.
+    pub fn server(&self) -> &Url {
+        &self.authorization.server
+    }
+
+    /// Where this request goes. Under HTTP+SSE that is another URL of the server's origin.
+    pub fn url(&self) -> &Url {
+        &self.endpoint.url
+    }
+
+    /// The request's method.
+    pub fn method(&self) -> &Method {
+        &self.method
+    }
+
+    /// Whether a caller waits for this. If none does, it must not make a person log in.
+    pub fn is_awaited(&self) -> bool {
+        self.authorization.is_awaited
+    }
+
+    /// Stops the client's time limits until the result is dropped. What is done meanwhile needs a
+    /// limit of its own.
+    pub fn pause_timeouts(&self) -> Pause {
+        self.endpoint.pauses.clone().pause()
+    }
+
+    /// Sends the request once, with `credentials` added to its headers.
+    pub async fn send(&self, credentials: HeaderMap) -> Result<Response, Error> {
+        let mut headers = self.headers.clone();
+        headers.extend(credentials);
+        self.endpoint.execute(self.method.clone(), headers, self.body.clone()).await
+    }
+}
+
+impl fmt::Debug for Outgoing<'_> {
+    // The URL, the headers and the body may all hold secrets.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outgoing").field("method", &self.method).finish_non_exhaustive()
+    }
+}

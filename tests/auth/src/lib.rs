@@ -1,0 +1,1 @@
+//! Runs the snippets of the two pages on authorization.
