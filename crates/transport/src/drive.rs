@@ -9,11 +9,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use compere_types::jsonrpc::{Limits, Malformed, Message, Notification, Request};
+use compere_types::jsonrpc::{Limits, Malformed, Message, Notification, Request, Response};
 use compere_types::methods::{
     Cancelled, Discover, Initialize, Listen, Logged, Method, Notice, Progressed,
 };
-use compere_types::{CancelledParams, RequestId, meta};
+use compere_types::{CancelledParams, ErrorCode, RequestId, meta};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::sync::{Notify, watch};
@@ -196,7 +196,7 @@ impl Shared {
     fn route(&self, message: Result<Message, Malformed>) {
         match message {
             Ok(Message::Response(response)) => {
-                match response.id.clone().or_else(|| self.sole_call()) {
+                match response.id.clone().or_else(|| self.call_refused_by(&response)) {
                     Some(id) => self.settle(&id, Ok(response.into())),
                     None => tracing::warn!(outcome = ?response.outcome, "A response names no call"),
                 }
@@ -257,6 +257,16 @@ impl Shared {
         let has_it = |slot: &&Arc<Slot>| slot.progress_token.as_ref() == Some(&token);
         let slot = calls.get(&token).filter(has_it).or_else(|| calls.values().find(has_it))?;
         Some(slot.id.clone())
+    }
+
+    /// The call that a response with no id is about. Some servers answer notifications in that way
+    /// too, so it must say that a request could not be read, or come in the handshake.
+    fn call_refused_by(&self, response: &Response) -> Option<RequestId> {
+        let code = response.outcome.as_ref().err()?.code;
+        let is_unread = matches!(code, ErrorCode::PARSE_ERROR | ErrorCode::INVALID_REQUEST);
+        let is_handshake =
+            |id: &RequestId| lock(&self.calls).get(id).is_some_and(|slot| slot.is_handshake);
+        self.sole_call().filter(|id| is_unread || is_handshake(id))
     }
 
     /// A message that names no call can only belong to the one in flight.
