@@ -172,6 +172,9 @@ impl Link {
             };
             if let Err(error) = exchange.send(request.answer(outcome).into()).await {
                 tracing::warn!(%error, "An answer did not reach the server");
+                // It may only have been too large, and the server's call would go on waiting.
+                let refusal = ErrorObject::internal(format!("the answer was not taken: {error}"));
+                let _ = exchange.send(request.answer(Err(refusal)).into()).await;
             }
             Some(request.id)
         });
