@@ -6,7 +6,7 @@
 use compere_types::JsonObject;
 use serde_json::Value;
 
-use crate::resolve;
+use crate::chains::{REFERENCES, has_inner_base, target};
 
 /// Beneath a union every step may keep an error in memory.
 const MOST_STEPS_IN_UNIONS: usize = 50_000;
@@ -17,18 +17,16 @@ const STEPS_PER_BYTE: usize = 4;
 pub(crate) fn is_affordable(root: &JsonObject, value: &Value, length: usize) -> bool {
     let mut steps = MOST_STEPS_IN_UNIONS + STEPS_PER_BYTE * length;
     let mut union_steps = MOST_STEPS_IN_UNIONS;
+    let is_plain = !has_inner_base(root);
     let mut open = vec![(root, value, false)];
     while let Some((schema, value, in_union)) = open.pop() {
         for (keyword, operand) in schema {
             let in_union = in_union || keyword == "anyOf" || keyword == "oneOf";
-            if matches!(keyword.as_str(), "$ref" | "$dynamicRef" | "$recursiveRef") {
-                // Where any but a plain pointer leads is not known here.
-                match resolve(root, operand).filter(|_| keyword == "$ref") {
+            if REFERENCES.contains(&keyword.as_str()) {
+                match target(root, keyword, operand).filter(|_| is_plain) {
                     Some(target) => open.push((target, value, in_union)),
                     None => return false,
                 }
-            } else if keyword == "$id" && !std::ptr::eq(schema, root) {
-                return false;
             }
             let applied = applications(keyword, operand, value);
             for applied in applied.map(Some).chain([None]) {

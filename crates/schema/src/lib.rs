@@ -18,6 +18,8 @@
 //! ```
 
 mod canonical;
+#[cfg(feature = "validation")]
+mod chains;
 mod convert;
 mod decode;
 #[cfg(feature = "validation")]

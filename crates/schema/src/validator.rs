@@ -24,6 +24,8 @@ pub struct Validator {
     schema: JsonObject,
     #[cfg(feature = "validation")]
     compiled: jsonschema::Validator<JsonText>,
+    #[cfg(feature = "validation")]
+    depth_limit: Option<usize>,
 }
 
 impl Validator {
@@ -41,20 +43,35 @@ impl Validator {
     /// Compiles `schema`.
     ///
     /// # Errors
-    /// If it is not a valid schema, is in an unknown dialect, or refers outside itself.
+    /// If it is not a valid schema, is in an unknown dialect, refers outside itself, or has
+    /// references that go on too long or in a circle.
     pub fn new(schema: JsonObject, formats: Formats) -> Result<Self, SchemaError> {
+        let depth_limit = crate::chains::depth_limit(&schema)?;
         let compiled = jsonschema::options_for::<JsonText>()
             .offline()
             .should_validate_formats(formats == Formats::Check)
             .build(&schema.clone().into())
             .map_err(|error| SchemaError(crate::explain::schema_fault(&error)))?;
-        Ok(Self { schema, compiled })
+        Ok(Self { schema, compiled, depth_limit })
     }
 
     /// Whether `json` fits.
     pub fn is_valid(&self, json: &RawJson) -> bool {
-        JsonText::parse(json.as_str().as_bytes())
-            .is_ok_and(|document| self.compiled.is_valid(document.root()))
+        self.check_depth(json).is_ok()
+            && JsonText::parse(json.as_str().as_bytes())
+                .is_ok_and(|document| self.compiled.is_valid(document.root()))
+    }
+
+    fn check_depth(&self, json: &RawJson) -> Result<(), Violation> {
+        let Some(limit) = self.depth_limit else { return Ok(()) };
+        let value =
+            json.decode().map_err(|error| Violation(compere_types::describe_json_error(&error)))?;
+        if crate::chains::depth(&value) <= limit {
+            return Ok(());
+        }
+        Err(Violation(format!(
+            "expected at most {limit} levels of nesting, since the schema has long chains of references"
+        )))
     }
 
     /// Checks `json`, and says how it does not fit.
@@ -63,6 +80,7 @@ impl Validator {
         const SHORT: usize = 16 << 10;
         const MOST_ERRORS: usize = 5;
 
+        self.check_depth(json)?;
         let document = JsonText::parse(json.as_str().as_bytes())
             .map_err(|error| Violation(compere_types::describe_json_error(&error)))?;
         if self.compiled.is_valid(document.root()) {

@@ -40,30 +40,70 @@ fn a_reference_to_another_document_is_refused() {
     assert!(fault.to_string().contains("must point inside the schema"), "{fault}");
 }
 
+/// A schema that reaches `last` through `count` definitions, each made by `link` from the next.
+fn chain(count: usize, link: impl Fn(Value) -> Value, last: Value) -> Value {
+    let to = |n: usize| json!({ "$ref": format!("#/$defs/{n}") });
+    let links = (0..count).map(|n| (n.to_string(), link(to(n + 1))));
+    json!({ "$ref": "#/$defs/0", "$defs": Value::from_iter(links.chain([(count.to_string(), last)])) })
+}
+
+fn nest(depth: usize, innermost: Value) -> RawJson {
+    (0..depth).fold(innermost, |inner, _| json!([inner])).into()
+}
+
 #[test]
-fn a_schema_that_is_only_itself_accepts_anything() {
-    for schema in [json!({ "$ref": "#" }), json!({ "allOf": [{ "$ref": "#" }] })] {
-        assert!(validator(schema).unwrap().is_valid(&json!(1).into()));
+fn references_that_go_on_too_long_or_in_a_circle_are_refused() {
+    let anchored = (0..100).map(|n| {
+        (n.to_string(), json!({ "$anchor": format!("a{n}"), "$ref": format!("#a{}", n + 1) }))
+    });
+    for schema in [
+        json!({ "allOf": [{ "$ref": "#" }] }),
+        chain(20_000, |next| next, json!({})),
+        json!({ "$ref": "#a0", "$defs": Value::from_iter(anchored) }),
+    ] {
+        assert!(validator(schema).unwrap_err().to_string().contains("Shorten the chain"));
+    }
+    let few =
+        json!({ "items": { "$ref": "#a" }, "$defs": { "a": { "$anchor": "a", "type": "null" } } });
+    assert!(validator(few).unwrap().check(&json!([1]).into()).is_err());
+}
+
+#[test]
+fn the_longer_a_schemas_chains_the_less_deep_a_value_may_nest() {
+    let again = || json!({ "type": "array", "items": { "$ref": "#/$defs/0" } });
+    for (schema, deepest) in [
+        (chain(6, |next| next, again()), 125),
+        (chain(3, |next| json!({ "oneOf": [next, false] }), again()), 125),
+        (chain(62, |next| next, again()), 15),
+        (chain(31, |next| json!({ "allOf": [next] }), again()), 15),
+    ] {
+        let validator = validator(schema).unwrap();
+        assert_eq!(validator.check(&nest(deepest, json!([]))), Ok(()));
+        assert!(validator.check(&nest(deepest, json!(1))).is_err());
+        assert_eq!(validator.is_valid(&nest(125, json!([]))), deepest == 125);
     }
 }
 
-/// Each schema is a few kilobytes, and has 2^60 paths through it.
+#[test]
+fn many_definitions_that_lead_each_into_the_next_fit_the_stack() {
+    let schema = chain(5000, |next| json!({ "type": "array", "items": next }), json!({}));
+    assert!(validator(schema).unwrap().check(&nest(3, json!(1))).is_err());
+}
+
+/// Each schema is a few kilobytes, and has at least 2^30 paths through it.
 #[test]
 fn a_schema_whose_work_doubles_at_each_step_settles() {
-    let nest = |innermost| RawJson::from((0..60).fold(innermost, |inner: Value, _| json!([inner])));
     for union in ["allOf", "anyOf"] {
         let twice = |next: Value| json!({ union: [next, next] });
-        let link =
-            |n: usize| (n.to_string(), twice(json!({ "$ref": format!("#/$defs/{}", n + 1) })));
-        let links: Value =
-            (0..60).map(link).chain([("60".into(), json!({ "type": "array" }))]).collect();
-        for (schema, bad) in [
-            (json!({ "$ref": "#/$defs/0", "$defs": links }), json!(1).into()),
-            (twice(json!({ "type": "array", "items": { "$ref": "#" } })), nest(json!(1))),
+        for (schema, depth) in [
+            (chain(30, twice, json!({ "type": "array" })), 0),
+            (twice(json!({ "type": "array", "items": { "$ref": "#" } })), 60),
         ] {
             let validator = validator(schema).unwrap();
-            assert_eq!(validator.check(&nest(json!([]))), Ok(()));
-            assert!(validator.check(&bad).unwrap_err().to_string().len() < 10_000);
+            assert_eq!(validator.check(&nest(depth, json!([]))), Ok(()));
+            assert!(
+                validator.check(&nest(depth, json!(1))).unwrap_err().to_string().len() < 10_000
+            );
         }
     }
 }
