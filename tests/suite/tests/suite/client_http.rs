@@ -2,7 +2,6 @@
 
 use axum::body::Body;
 use axum::response::IntoResponse;
-use compere::Client;
 use compere::client::{Error, HttpTransport};
 use compere::types::jsonrpc::Limits;
 use futures_util::future::join_all;
@@ -32,7 +31,7 @@ async fn a_plain_refusal_of_the_probe_means_legacy_and_a_login_or_outage_means_n
                     .then(|| (status(code), "<p>No</p>").into_response())
             })
             .await;
-            match Client::connect(&mock.url).await {
+            match client().connect(&mock.url).await {
                 Ok(client) => assert!(is_legacy && client.protocol_version() == LEGACY, "{code}"),
                 Err(error) => assert_eq!(
                     error.to_string(),
@@ -53,7 +52,7 @@ async fn any_2xx_acknowledges_a_notification_and_a_failed_get_is_not_fatal() {
             _ => None,
         })
         .await;
-        let client = Client::connect(&mock.url).await.unwrap();
+        let client = client().connect(&mock.url).await.unwrap();
         client.ping().await.unwrap();
         client.close().await;
         assert_eq!(mock.seen("initialize").len(), 1);
@@ -74,7 +73,7 @@ async fn a_lost_session_is_made_again_once_for_all_its_calls() {
             .then(|| status(404).into_response())
     })
     .await;
-    let client = Client::connect(&mock.url).await.unwrap();
+    let client = client().connect(&mock.url).await.unwrap();
     join_all((0..8).map(|_| client.ping())).await.into_iter().for_each(Result::unwrap);
     let hellos = mock.seen("initialize");
     assert!(hellos.len() == 2 && !hellos[1].headers.contains_key("mcp-session-id"));
@@ -86,7 +85,7 @@ async fn a_server_that_loses_every_session_is_not_tried_for_ever() {
         Mock::start(LEGACY, |seen| (seen.method == "ping").then(|| status(404).into_response()))
             .await;
     assert!(matches!(
-        Client::connect(&mock.url).await.unwrap().ping().await,
+        client().connect(&mock.url).await.unwrap().ping().await,
         Err(Error::SessionLost)
     ));
     assert_eq!(mock.seen("ping").len(), 2);
@@ -103,7 +102,7 @@ async fn a_stream_that_ends_unanswered_is_resent_only_if_that_is_harmless() {
         _ => None,
     })
     .await;
-    let client = Client::connect(&mock.url).await.unwrap();
+    let client = client().connect(&mock.url).await.unwrap();
     assert!(matches!(client.call_tool("act", ()).await, Err(Error::Closed(_))));
     client.call_tool("look", ()).await.unwrap();
     let calls = mock.seen("tools/call");
@@ -156,7 +155,7 @@ async fn events_are_read_by_the_standard_a_byte_at_a_time() {
     })
     .await;
     assert_eq!(
-        Client::connect(&mock.url).await.unwrap().read_resource("a:b").await.unwrap().text(),
+        client().connect(&mock.url).await.unwrap().read_resource("a:b").await.unwrap().text(),
         "é😀"
     );
 }
@@ -173,7 +172,7 @@ async fn a_broken_legacy_stream_is_resumed_from_its_last_event_and_never_resent(
         })
         .await;
         assert_has(
-            format!("{:?}", settles(Client::connect(&mock.url).await.unwrap().ping()).await),
+            format!("{:?}", settles(client().connect(&mock.url).await.unwrap().ping()).await),
             expected,
         );
         assert_eq!(mock.seen("ping").len(), 1);
@@ -196,7 +195,7 @@ async fn a_get_stream_is_reopened_until_the_server_says_405() {
         _ => None,
     })
     .await;
-    let client = Client::connect(&mock.url).await.unwrap();
+    let client = client().connect(&mock.url).await.unwrap();
     let mut listener = client.listen(compere::types::SubscriptionFilter::lists()).await.unwrap();
     go.give();
     assert!(settles(listener.next()).await.unwrap().is_ok());
@@ -207,7 +206,7 @@ async fn a_get_stream_is_reopened_until_the_server_says_405() {
 #[tokio::test]
 async fn dropping_the_last_clone_ends_the_session() {
     let mock = Mock::start(LEGACY, |_| None).await;
-    drop(Client::connect(&mock.url).await.unwrap());
+    drop(client().connect(&mock.url).await.unwrap());
     assert_eq!(mock.wait_for("DELETE", 0).await.headers["mcp-session-id"], "0");
 }
 
@@ -224,7 +223,7 @@ async fn headers_follow_a_redirect_only_within_the_origin() {
         })
         .await;
         let connected =
-            Client::connect(HttpTransport::new(&mock.url).header("x-key", "secret")).await;
+            client().connect(HttpTransport::new(&mock.url).header("x-key", "secret")).await;
         assert_eq!(connected.is_ok(), is_followed, "{connected:?}");
         assert_eq!(mock.seen("server/discover").pop().unwrap().headers["x-key"], "secret");
     }
@@ -243,7 +242,7 @@ async fn an_old_endpoint_in_another_origin_is_not_posted_to() {
         })
     })
     .await;
-    assert_has(Client::connect(&mock.url).await.unwrap_err(), "HTTP 405");
+    assert_has(client().connect(&mock.url).await.unwrap_err(), "HTTP 405");
     assert!(mock.seen("GET").len() == 1 && elsewhere.seen("initialize").is_empty());
 }
 
@@ -289,7 +288,7 @@ async fn a_tool_with_a_bad_header_mark_is_left_out_and_a_stale_one_is_listed_aga
         }
     })
     .await;
-    let client = Client::connect(&mock.url).await.unwrap();
+    let client = client().connect(&mock.url).await.unwrap();
     assert_eq!(client.list_tools().await.unwrap().len(), 1);
     client.call_tool("good", json!({ "a": "x" })).await.unwrap();
     assert_eq!(mock.seen("tools/call")[0].headers["mcp-param-old"], "x");

@@ -5,7 +5,8 @@ use std::time::Duration;
 use compere::Client;
 use compere::client::Error;
 use compere::types::jsonrpc::Limits;
-use compere::types::{ProtocolVersion, ReadResourceResult};
+use compere::types::{ProtocolVersion, ReadResourceResult, SubscriptionFilter};
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
@@ -206,4 +207,53 @@ async fn a_server_that_only_chatters_does_not_keep_a_call_alive() {
     }
     assert!(call.is_finished());
     assert!(matches!(call.await.unwrap(), Err(Error::Timeout { .. })));
+}
+
+/// Servers that are written by hand often answer `notifications/initialized`.
+#[tokio::test]
+async fn an_answer_to_a_notification_is_not_taken_for_that_of_a_call() {
+    let (wire, client) = Wire::from(client(), LEGACY).await;
+    let call = read(&client);
+    let asked = wire.receive().await;
+    wire.send(error_for(&Value::Null, -32601, Value::Null)).await;
+    wire.send(result_for(&Value::Null, json!({}))).await;
+    wire.send(result_for(&asked, json!({ "contents": [] }))).await;
+    assert_eq!(call.await.unwrap().unwrap().contents, []);
+}
+
+#[tokio::test]
+async fn a_server_that_could_not_read_the_only_call_fails_it_without_its_id() {
+    let (wire, client) = Wire::from(client(), LEGACY).await;
+    for code in [-32700, -32600] {
+        let call = read(&client);
+        wire.receive().await;
+        wire.send(error_for(&Value::Null, code, Value::Null)).await;
+        assert_eq!(protocol_error(settles(call).await.unwrap()).code.0, code);
+    }
+}
+
+#[tokio::test]
+async fn a_listener_that_is_not_read_fails_and_holds_up_no_call() {
+    for version in [LEGACY, MODERN] {
+        let (wire, client) = Wire::from(client(), version).await;
+        let acknowledge = async {
+            if !version.is_modern() {
+                return json!({});
+            }
+            let id = wire.receive().await["id"].clone();
+            let tag = json!({ "io.modelcontextprotocol/subscriptionId": id });
+            let params = json!({ "notifications": {}, "_meta": tag });
+            wire.send(notification("subscriptions/acknowledged", params.clone())).await;
+            params
+        };
+        let (listener, params) =
+            tokio::join!(client.listen(SubscriptionFilter::lists()), acknowledge);
+        let changed = notification("tools/list_changed", params).to_string();
+        for _ in 0..5000 {
+            wire.send(&changed).await;
+        }
+        tokio::join!(client.ping(), wire.answer(handshake(version))).0.unwrap();
+        let heard: Vec<_> = settles(listener.unwrap().collect()).await;
+        assert_has(heard.last().unwrap().as_ref().unwrap_err(), "read too slowly");
+    }
 }

@@ -301,3 +301,11 @@ async fn the_old_sse_transport_is_opt_in_and_its_session_lives_with_its_stream()
     drop(stream);
     assert_eq!(ping(&posts).await, 404);
 }
+
+#[tokio::test]
+async fn past_the_limit_on_background_calls_a_call_ends_with_its_connection() {
+    let gate = Gate::default();
+    let session = Web::with(demo(&gate), |http| http.max_background_calls(0)).session(LEGACY).await;
+    drop(session.post(wait()).await);
+    assert!(gate.abandoned.is_given());
+}

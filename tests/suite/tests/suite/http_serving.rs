@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::Router;
 use compere::http::{HttpService, Listener, service};
 use compere::types::{Principal, SubscriptionFilter};
-use compere::{Client, Server, Tool};
+use compere::{Server, Tool};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -13,15 +13,15 @@ use tokio::task::JoinHandle;
 
 use crate::support::*;
 
-/// Serves on loopback until `stop` is given. Gives the URL and the serving task.
+/// Serves on loopback until `stop` opens. Gives the URL and the serving task.
 async fn listen(
     server: Server,
-    stop: &Signal,
+    stop: &Gate,
     set: fn(Listener) -> Listener,
 ) -> (String, JoinHandle<()>) {
     let stop = stop.clone();
     let listener = Listener::bind("127.0.0.1:0").await.unwrap();
-    let listener = set(listener).shutdown_on(async move { stop.take().await });
+    let listener = set(listener).shutdown_on(async move { stop.pass().await });
     (listener.url(), tokio::spawn(listener.serve(service(server))))
 }
 
@@ -56,10 +56,10 @@ async fn two_servers_mount_in_one_app_with_or_without_a_last_slash() {
 #[tokio::test]
 async fn the_listener_serves_both_forms_of_its_path_and_names_it_to_any_other() {
     let (url, _) =
-        listen(demo(&Gate::default()).build().unwrap(), &Signal::default(), |plain| plain).await;
-    Client::connect(format!("{url}/")).await.unwrap();
+        listen(demo(&Gate::default()).build().unwrap(), &Gate::default(), |plain| plain).await;
+    client().connect(format!("{url}/")).await.unwrap();
     assert_has(
-        Client::connect(url.replace("/mcp", "/sse")).await.unwrap_err(),
+        client().connect(url.replace("/mcp", "/sse")).await.unwrap_err(),
         "the MCP endpoint is at /mcp",
     );
 }
@@ -106,17 +106,17 @@ async fn our_legacy_client_polls_a_released_call_and_outlives_an_evicted_session
 #[tokio::test]
 async fn shutdown_ends_streams_and_lets_calls_finish() {
     for version in [LEGACY, MODERN] {
-        let (logs, gate, stop) = (Logs::start(), Gate::default(), Signal::default());
+        let (logs, gate, stop) = (Logs::start(), Gate::default(), Gate::default());
         let (url, serving) = listen(demo(&gate).build().unwrap(), &stop, |plain| plain).await;
         let client = client().protocol_versions(version).connect(&url).await.unwrap();
         let mut listener = client.listen(SubscriptionFilter::lists()).await.unwrap();
         let call = gate.hold(client.call_tool("wait", ())).await;
 
-        stop.give();
+        stop.open.give();
         if version.is_modern() {
             assert!(settles(listener.next()).await.is_none());
         }
-        while TcpStream::connect(address(&url)).await.is_ok() {}
+        stop.passed.take().await;
         assert!(!serving.is_finished());
         gate.open.give();
         assert_eq!(call.await.unwrap().unwrap().text(), "passed");
@@ -128,14 +128,14 @@ async fn shutdown_ends_streams_and_lets_calls_finish() {
 #[tokio::test]
 async fn shutdown_does_not_wait_for_ever_on_a_stuck_call() {
     for version in [LEGACY, MODERN] {
-        let (gate, stop) = (Gate::default(), Signal::default());
+        let (gate, stop) = (Gate::default(), Gate::default());
         let (url, serving) = listen(demo(&gate).build().unwrap(), &stop, |plain| {
             plain.shutdown_timeout(Duration::ZERO)
         })
         .await;
         let client = client().protocol_versions(version).connect(url).await.unwrap();
         let _call = gate.hold(client.call_tool("wait", ())).await;
-        stop.give();
+        stop.open.give();
         settles(serving).await.unwrap();
         if version.is_modern() {
             settles(gate.abandoned.take()).await;
@@ -146,7 +146,7 @@ async fn shutdown_does_not_wait_for_ever_on_a_stuck_call() {
 #[tokio::test]
 async fn a_connection_that_never_finishes_its_headers_is_closed() {
     let brief = |listener: Listener| listener.header_timeout(Duration::from_millis(20));
-    let (url, _) = listen(demo(&Gate::default()).build().unwrap(), &Signal::default(), brief).await;
+    let (url, _) = listen(demo(&Gate::default()).build().unwrap(), &Gate::default(), brief).await;
     let mut socket = TcpStream::connect(address(&url)).await.unwrap();
     socket.write_all(b"POST /mcp HTTP/1.1\r\n").await.unwrap();
     assert_eq!(settles(socket.read(&mut [0])).await.unwrap_or(0), 0);
@@ -155,7 +155,7 @@ async fn a_connection_that_never_finishes_its_headers_is_closed() {
 #[tokio::test]
 async fn calls_in_turn_share_their_connections_even_when_they_stream() {
     let (gate, accepted) = (Gate::default(), Runs::default());
-    let (url, _) = listen(demo(&gate).build().unwrap(), &Signal::default(), |plain| plain).await;
+    let (url, _) = listen(demo(&gate).build().unwrap(), &Gate::default(), |plain| plain).await;
     let front = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (front_url, counter) =
         (format!("http://{}/mcp", front.local_addr().unwrap()), accepted.clone());
@@ -166,11 +166,34 @@ async fn calls_in_turn_share_their_connections_even_when_they_stream() {
             tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
         }
     });
-    let client = Client::connect(front_url).await.unwrap();
+    let client = client().connect(front_url).await.unwrap();
     for _ in 0..20 {
         gate.open.give();
         client.call_tool("wait", ()).await.unwrap();
     }
     // A call may start just before the last one's connection is back in the pool.
     assert!(accepted.count() < 10, "{} connections", accepted.count());
+}
+
+#[tokio::test]
+async fn a_legacy_answer_that_the_server_refuses_still_settles_its_call() {
+    let limits = compere::types::jsonrpc::Limits::default().max_message_size(1000);
+    let server = shop(&Runs::default()).limits(limits).build().unwrap();
+    let (url, _) = listen(server, &Gate::default(), |plain| plain).await;
+    let wordy = client().on_elicitation(|_| async { Ok(yes().meta("note", "x".repeat(1000))) });
+    let client = wordy.protocol_versions(LEGACY).connect(url).await.unwrap();
+    assert_has(settles(client.call_tool("buy", ())).await.unwrap_err(), "Message too large");
+}
+
+#[tokio::test]
+async fn closing_does_not_wait_for_ever_on_a_silent_delete() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let service = service(demo(&gate).build().unwrap());
+    let route =
+        axum::routing::delete(|| async move { held.pass().await }).fallback_service(service);
+    let url = serve_app(Router::new().route("/mcp", route)).await + "/mcp";
+    let client = client().protocol_versions(LEGACY).connect(url).await.unwrap();
+    settles(client.close()).await;
+    settles(gate.reached.take()).await;
 }

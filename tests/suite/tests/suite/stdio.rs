@@ -148,3 +148,17 @@ async fn sigterm_shuts_an_http_server_down_cleanly() {
     assert!(settles(listener.next()).await.is_none());
     assert!(settles(process.wait()).await.unwrap().success());
 }
+
+/// It never answers, and ignores both the end of its input and SIGTERM.
+#[cfg(unix)]
+#[tokio::test]
+async fn a_stubborn_child_is_killed_when_connecting_is_given_up() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", r#"trap "" TERM; exec "$0" hold "$1""#]).arg(child("").get_program());
+    let connecting =
+        tokio::spawn(client().connect(command.arg(listener.local_addr().unwrap().to_string())));
+    let (mut alive, _) = settles(listener.accept()).await.unwrap();
+    connecting.abort();
+    assert_eq!(settles(alive.read(&mut [0])).await.unwrap_or(0), 0);
+}

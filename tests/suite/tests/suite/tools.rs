@@ -309,3 +309,46 @@ async fn arguments_that_are_not_an_object_are_refused_before_they_are_sent() {
     let client = client().connect(demo(&Gate::default()).build().unwrap()).await.unwrap();
     assert!(matches!(client.call_tool("echo", [1]).await, Err(Error::Setup(_))));
 }
+
+#[tokio::test]
+async fn extractors_and_resolved_values_stay_out_of_the_schema() {
+    struct Method(String);
+
+    impl compere::server::FromCall for Method {
+        fn from_call(call: &Call) -> Result<Self, ToolError> {
+            Ok(Self(call.method().into()))
+        }
+    }
+
+    async fn price() -> Result<u8, ToolError> {
+        Ok(40)
+    }
+
+    #[tool(resolver = price)]
+    async fn charge(#[extract] method: Method, price: compere::Resolved<u8>) -> String {
+        format!("{} {}", method.0, price.0)
+    }
+
+    let client = client().connect(only(charge).build().unwrap()).await.unwrap();
+    assert_eq!(client.list_tools().await.unwrap()[0].input_schema["properties"], json!({}));
+    assert_eq!(client.call_tool("charge", ()).await.unwrap().text(), "tools/call 40");
+    assert!(client.call_tool("charge", json!({ "price": 1 })).await.unwrap().failed());
+}
+
+#[tokio::test]
+async fn a_gateway_passes_on_what_it_does_not_know() {
+    let listed = json!({ "name": "far", "inputSchema": { "type": "object" }, "later": [1] });
+    let result = json!({ "content": [{ "type": "scent", "notes": 3 }], "later": [2] });
+    matrix(async |cell| {
+        let answer: CallToolResult = serde_json::from_value(result.clone()).unwrap();
+        let info = serde_json::from_value(listed.clone()).unwrap();
+        let client = cell
+            .start(only(Tool::from_info(info, move || std::future::ready(answer.clone()))))
+            .await;
+        assert_eq!(json!(client.list_tools().await.unwrap()), json!([listed]));
+        let mut got = client.call_tool("far", ()).await.unwrap();
+        got.meta = None;
+        assert_eq!(json!(got), result);
+    })
+    .await;
+}

@@ -25,8 +25,9 @@ pub(crate) use self::wire::{Wire, handshake, initialize, modern, notification, r
 pub(crate) const MODERN: ProtocolVersion = ProtocolVersion::V2026_07_28;
 pub(crate) const LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
 
+/// A client that does not take a busy machine for a server which ignores the probe.
 pub(crate) fn client() -> ClientBuilder {
-    Client::builder("suite", "1.0")
+    Client::builder("suite", "1.0").probe_timeout(Duration::from_secs(60))
 }
 
 /// The command that runs this package's binary in `mode`.
