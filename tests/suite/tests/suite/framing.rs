@@ -7,7 +7,6 @@ use compere::types::jsonrpc::Limits;
 use compere::types::{CallToolResult, ProtocolVersion, RawJson};
 use compere::{Server, Tool};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
@@ -291,11 +290,7 @@ async fn a_broken_output_ends_serving() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn lines_read_the_same_in_any_chunks(

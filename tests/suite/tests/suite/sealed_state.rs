@@ -6,7 +6,6 @@ use compere::server::seal::{BoxFuture, Codec, CodecError, ManualClock};
 use compere::server::{Fleet, ServerBuilder};
 use compere::{Prompt, Tool};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -168,12 +167,7 @@ fn block_on<T>(future: impl Future<Output = T>) -> T {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 64,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(64))]
 
     #[test]
     fn any_change_to_a_token_is_refused(at: prop::sample::Index, removed in 0..2_usize, inserted in "[!-~]?") {

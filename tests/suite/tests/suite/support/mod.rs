@@ -14,6 +14,7 @@ use std::time::Duration;
 use compere::Client;
 use compere::client::{ClientBuilder, Error};
 use compere::types::{ErrorObject, ProtocolVersion};
+use proptest::test_runner::{Config, RngSeed};
 
 pub(crate) use self::demo::{Gate, Runs, Signal, agreeing, confirm, demo, shop, yes};
 pub(crate) use self::log::{Logs, message_of};
@@ -35,6 +36,10 @@ pub(crate) fn child(mode: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_suite-child"));
     command.arg(mode);
     command
+}
+
+pub(crate) fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
 /// Makes a failure of what would be a hang. No test comes near this limit when it passes.
