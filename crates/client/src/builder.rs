@@ -185,13 +185,18 @@ impl ClientBuilder {
         self
     }
 
-    /// Shows every notification from the server to `callback`, which must not block.
+    /// Shows every notification from the server to `callback`, which must not block. Callbacks that
+    /// were given earlier see it first.
     #[must_use]
     pub fn on_notification(
         mut self,
         callback: impl Fn(&Notification) + Send + Sync + 'static,
     ) -> Self {
-        self.0.on_notification = Some(Box::new(callback));
+        let earlier = self.0.on_notification.take();
+        self.0.on_notification = Some(Box::new(move |notification| {
+            earlier.iter().for_each(|earlier| earlier(notification));
+            callback(notification);
+        }));
         self
     }
 

@@ -157,6 +157,22 @@ impl<T> PendingCall<T> {
     }
 }
 
+impl PendingCall<RawJson> {
+    /// Sends the request once, for a gateway. A result that is not complete, such as one with
+    /// questions, is handed back with its `resultType`. A complete one has none.
+    pub async fn once(mut self) -> Result<RawJson, Error> {
+        self.finishes = false;
+        match self.step().await? {
+            Answer::Complete(members) => Ok(members.to_json()),
+            Answer::Other(result) => Ok(result),
+            Answer::Asked(mut asked) => {
+                asked.extra.insert("resultType".into(), "input_required".into());
+                RawJson::encode(&asked).map_err(|error| undecodable(&error))
+            }
+        }
+    }
+}
+
 /// Makes `params` the retry of a round. Nothing of an earlier round stays.
 pub(crate) fn set_round(params: &mut Params, answers: InputResponses, state: Option<String>) {
     let answers = (!answers.is_empty()).then(|| Value::from(answers));

@@ -153,7 +153,12 @@ impl Client {
         sending: &Sending,
     ) -> Replies {
         let id = link.next_id();
+        // A gateway declares what each of its own callers can do.
+        let declared = params.meta.get(meta::CLIENT_CAPABILITIES).cloned();
         params.meta.merge(&link.meta);
+        if let Some(declared) = declared {
+            params.meta.insert(meta::CLIENT_CAPABILITIES, declared);
+        }
         // Always, since progress is what keeps a long call from timing out.
         params.meta.insert(meta::PROGRESS_TOKEN, &id);
         if link.server.version.is_modern()

@@ -149,7 +149,8 @@ impl Call {
         self.outbox.release();
     }
 
-    pub(crate) fn log_level(&self) -> Option<LogLevel> {
+    /// The least severe log message that the client wants, if it wants any.
+    pub fn log_level(&self) -> Option<LogLevel> {
         self.parts.peer.log_level
     }
 

@@ -125,6 +125,13 @@ impl Server {
         self.0.hub.publish(change);
     }
 
+    /// A function that does what [`publish`](Self::publish) does, but does not keep the server
+    /// alive. It suits a task that one of the server's own layers holds.
+    pub fn publisher(&self) -> impl Fn(Change) + Send + Sync + use<> {
+        let core = Arc::downgrade(&self.0);
+        move |change| core.upgrade().into_iter().for_each(|core| Self(core).publish(change.clone()))
+    }
+
     /// Tells the clients that subscribed to `uri` to read it again.
     pub fn resource_updated(&self, uri: impl Into<String>) {
         self.publish(Change::Resource(uri.into()));

@@ -5,7 +5,7 @@ use std::fmt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use compere_transport::{BoxFuture, Connect, Error, Exchange, drive};
+use compere_transport::{BoxFuture, Connect, Duplex, Error, Exchange, drive};
 use compere_types::jsonrpc::Limits;
 
 use crate::child::Child;
@@ -77,6 +77,20 @@ impl ChildCommand {
         self
     }
 
+    /// Starts the child and gives its pipes, for a program that must see each line itself.
+    ///
+    /// # Errors
+    /// If the program cannot be started.
+    pub fn spawn(&self) -> Result<impl Duplex + use<>, Error> {
+        Child::spawn(self.command()).map_err(|error| {
+            Error::Setup(format!(
+                "Cannot start the server {:?}: {error}. Check that it is installed and on PATH, \
+                 and that its arguments are not part of its name.",
+                self.program
+            ))
+        })
+    }
+
     fn command(&self) -> tokio::process::Command {
         // Windows finds `npx.cmd` only by its full name.
         #[cfg(windows)]
@@ -106,16 +120,7 @@ impl ChildCommand {
 
 impl Connect for ChildCommand {
     fn connect(&self, limits: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
-        Box::pin(async move {
-            let child = Child::spawn(self.command()).map_err(|error| {
-                Error::Setup(format!(
-                    "Cannot start the server {:?}: {error}. Check that it is installed and on \
-                     PATH, and that its arguments are not part of its name.",
-                    self.program
-                ))
-            })?;
-            Ok(drive(child, limits))
-        })
+        Box::pin(async move { Ok(drive(self.spawn()?, limits)) })
     }
 }
 
