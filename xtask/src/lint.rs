@@ -8,8 +8,6 @@ use crate::interop::{MCP, NODE_PEERS, OLD_MCP};
 use crate::process::run;
 use crate::tools::{self, Npm, cargo, outside, root};
 
-const RUST_PEERS: &[&str] = &["tests/interop/rmcp"];
-
 pub(crate) fn check() -> Result<()> {
     let linters = tools::python("python-linters", &["ruff==0.17.8", "mypy==2.5.0"])?;
     let module = |name: &str| {
@@ -41,7 +39,7 @@ pub(crate) fn check() -> Result<()> {
 
     crate::interop::oauth::lint(&node)?;
 
-    for folder in RUST_PEERS {
+    for folder in crate::bench::PEERS.iter().chain(&["tests/interop/rmcp"]) {
         run(cargo()
             .args(["fmt", "--check", "--manifest-path"])
             .arg(root().join(folder).join("Cargo.toml")))?;

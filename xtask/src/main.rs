@@ -1,5 +1,6 @@
 //! The repository's own commands. Run `cargo xtask` for the list.
 
+mod bench;
 mod conformance;
 mod graph;
 mod interop;
@@ -16,6 +17,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   conformance [PREFIX]  run the official suite against the fixtures, or the scenarios that start so
   interop [TEXT]        run the other SDKs against this one, or the pairings that mention TEXT
   vectors DIR           check against the specification's schemas and examples, and RFC 6570's vectors
+  bench [PREFIX..]      measure speed and memory against rmcp, or only the workloads that start so
+  footprint             measure the build time, crate count and size of a small server
   graph                 check which crate depends on what
   lint                  lint and type-check the helpers that are not part of the workspace";
 
@@ -28,6 +31,8 @@ fn main() -> Result<()> {
         ["vectors", folder] => {
             run(std::process::Command::new(tools::programs()?.join("vectors")).arg(folder))
         }
+        ["bench", rest @ ..] => bench::speed(rest),
+        ["footprint"] => bench::footprint(),
         ["graph"] => graph::check(),
         ["lint"] => lint::check(),
         _ => bail!("{USAGE}"),

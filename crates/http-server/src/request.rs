@@ -41,9 +41,11 @@ impl Head {
 
     /// The value of an MCP header. A proxy and this server might each believe another of two.
     pub(crate) fn single(&self, name: &str) -> Result<Option<&[u8]>, Refusal> {
-        let mut values = self.envelope.headers.get_all(name).iter();
+        // A request has few headers, so comparing them all is quicker than hashing the name.
+        let headers = self.envelope.headers.iter();
+        let mut values = headers.filter(|(key, _)| key.as_str().eq_ignore_ascii_case(name));
         match (values.next(), values.next()) {
-            (value, None) => Ok(value.map(|value| value.as_bytes().trim_ascii())),
+            (value, None) => Ok(value.map(|(_, value)| value.as_bytes().trim_ascii())),
             _ => Err(Refusal::mismatch(format_args!("{name} is repeated; send it once"))),
         }
     }
@@ -71,6 +73,11 @@ impl Head {
 impl Accepts {
     fn of<'a>(values: impl Iterator<Item = &'a HeaderValue>) -> Self {
         // For each form: how exactly the closest range names it, and whether that range allows it.
+        let mut values = values.peekable();
+        // What the specification has every client send.
+        if values.peek().is_some_and(|first| *first == "application/json, text/event-stream") {
+            return Self { json: true, events: true };
+        }
         let (mut json, mut events, mut is_silent) = ((0, false), (0, false), true);
         for range in values.filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(','))
         {
@@ -130,6 +137,11 @@ pub(crate) async fn read_body(
         }
         if gathered.is_empty() && body.is_end_stream() {
             return Ok(chunk.copy_to_bytes(chunk.remaining()));
+        }
+        // A length that is only claimed gets room in step with what has really come.
+        let (have, claimed) = (gathered.len() + chunk.remaining(), body.size_hint().lower());
+        if gathered.capacity() < have {
+            gathered.reserve(chunk.remaining() + claimed.min(have as u64 * 64) as usize);
         }
         gathered.put(chunk);
     }

@@ -25,6 +25,7 @@ mod lines;
 mod pauses;
 mod queue;
 mod serve;
+mod watch;
 
 pub use drive::{Once, drive};
 pub use duplex::{Duplex, Frame, single_line};

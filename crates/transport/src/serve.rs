@@ -13,6 +13,7 @@ use futures_util::StreamExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{self, AbortHandle, JoinSet};
 
+use crate::watch::Watch;
 use crate::{Connect, Duplex, Error, Exchange, Hints, Replies, single_line};
 
 /// How long calls may go on after the peer has closed its side.
@@ -26,13 +27,14 @@ const WRITE_QUEUE: usize = 128;
 /// If the pipe breaks.
 pub async fn serve(server: impl Connect, duplex: impl Duplex) -> Result<(), Error> {
     let limits = server.limits();
-    let exchange = server.connect(limits).await?;
+    let (exchange, watch) = (server.connect(limits).await?, Watch::start()?);
     // As a task, the loop shares a worker with the calls that it starts. Left in `main`, it would
     // wake another thread for each.
     let mut running = JoinSet::new();
     running.spawn(async move {
         let (out, written) = mpsc::channel(WRITE_QUEUE);
-        let reader = Reader { exchange: exchange.clone(), limits, out, calls: Calls::default() };
+        let reader =
+            Reader { exchange: exchange.clone(), limits, out, watch, calls: Calls::default() };
         let outcome = run(reader, &duplex, written).await;
         duplex.close().await;
         exchange.close().await;
@@ -86,6 +88,7 @@ struct Reader {
     exchange: Arc<dyn Exchange>,
     limits: Limits,
     out: mpsc::Sender<String>,
+    watch: Watch,
     calls: Calls,
 }
 
@@ -172,7 +175,8 @@ impl Reader {
         }
         let (id, is_stream) = (request.id.clone(), request.method() == Listen::NAME);
         let replies = self.exchange.call(request, Hints::default());
-        let relay = relay(id.clone(), is_stream, replies, self.out.clone(), batch);
+        let relay =
+            relay(id.clone(), is_stream, replies, self.out.clone(), self.watch.clone(), batch);
         let task = self.calls.tasks.spawn(relay);
         self.calls.open.insert(task.id(), Open { id, is_stream, task });
         None
@@ -185,12 +189,21 @@ async fn relay(
     is_stream: bool,
     mut replies: Replies,
     out: mpsc::Sender<String>,
+    watch: Watch,
     batch: Option<oneshot::Sender<Response>>,
 ) {
     let response = loop {
-        match replies.next().await {
+        let next = std::future::poll_fn(|context| {
+            watch.arm();
+            replies.poll_next_unpin(context)
+        });
+        match next.await {
             Some(Ok(Message::Response(response))) => break response,
-            Some(Ok(message)) => put(&out, message.encode()).await,
+            Some(Ok(message)) => {
+                put(&out, message.encode()).await;
+                // The writer is next in line on this worker, where no other can take it over.
+                task::yield_now().await;
+            }
             Some(Err(error)) => {
                 let outcome = Err(ErrorObject::internal(error.to_string()));
                 break Response { id: Some(id.clone()), outcome };

@@ -37,6 +37,7 @@ mod resource;
 mod sampling;
 mod subscription;
 mod tool;
+mod tool_text;
 mod uri_template;
 mod version;
 

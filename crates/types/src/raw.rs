@@ -218,11 +218,9 @@ impl fmt::Debug for RawObject {
 
 /// Appends `text` as a JSON string.
 pub(crate) fn write_string(out: &mut String, text: &str) {
-    if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
-        out.extend(["\"", text, "\""]);
-    } else {
-        out.push_str(RawJson::from(text).as_str());
-    }
+    out.push('"');
+    out.extend(json_escape::escape_str(text));
+    out.push('"');
 }
 
 /// A JSON string, borrowed unless it has escapes.

@@ -10,7 +10,6 @@ use compere_types::{
     CacheScope, CallToolResult, Content, ErrorCode, ErrorObject, Feature, Implementation,
     InitializeResult, JsonObject, ProtocolVersion, RawJson, meta,
 };
-use serde::Serialize;
 
 pub(crate) use self::lists::Listable;
 pub(crate) use self::question::{fit_answer, fit_question};
@@ -50,16 +49,21 @@ impl Projector {
         };
         /// Encodes a result that has `meta` and `extra`.
         macro_rules! finish {
-            ($result:expr, $kind:expr) => {{
+            ($result:expr, $kind:expr) => {
+                finish!($result, $kind, serde_json::to_string(&$result))
+            };
+            ($result:expr, $kind:expr, $text:expr) => {{
                 $result.extra.remove(RESULT_TYPE);
                 let is_signed = self.sign(&mut $result.meta, version);
-                self.finish(&$result, $kind, is_signed, version)
+                let mut text = $text?;
+                text.pop();
+                Ok(self.close(text, $kind, is_signed, version))
             }};
         }
         match reply {
             Reply::Tool(mut result) => {
                 fit_tool_result(&mut result, version);
-                finish!(result, "complete")
+                finish!(result, "complete", result.encode())
             }
             Reply::Resource(mut result) => {
                 (result.ttl_ms, result.cache_scope) = hint(result.ttl_ms, result.cache_scope);
@@ -115,20 +119,6 @@ impl Projector {
             meta.entry(meta::SERVER_INFO).or_insert_with(|| serde_json::json!(brief));
         }
         true
-    }
-
-    fn finish(
-        &self,
-        result: &impl Serialize,
-        kind: &str,
-        is_signed: bool,
-        version: ProtocolVersion,
-    ) -> serde_json::Result<RawJson> {
-        let mut text = Vec::with_capacity(256 + self.signature.len());
-        serde_json::to_writer(&mut text, result)?;
-        let mut text = String::from_utf8(text).map_err(serde::ser::Error::custom)?;
-        text.pop();
-        Ok(self.close(text, kind, is_signed, version))
     }
 
     /// Ends an object that is still open, with the members that every modern result has.

@@ -6,6 +6,8 @@
 mod arguments;
 mod asking;
 mod building;
+#[cfg(unix)]
+mod busy_handler;
 mod calls;
 mod changes;
 mod client_http;

@@ -1,0 +1,72 @@
+//! Writes a tool's result as text. Results are most of what a server sends, and serde would escape
+//! their text a byte at a time and read their structured output again.
+
+use crate::raw::write_string;
+use crate::{CallToolResult, Content, RawJson, TextContent};
+
+/// For the punctuation, and for the members that a server adds.
+const ROOM: usize = 256;
+
+impl CallToolResult {
+    /// The JSON text that `Serialize` gives, in less time.
+    pub fn encode(&self) -> serde_json::Result<String> {
+        let Self { content, structured_content, is_error, meta, extra } = self;
+        if meta.is_some() || !extra.is_empty() {
+            return serde_json::to_string(self);
+        }
+        let texts = content.iter().filter_map(Content::as_text);
+        let size: usize =
+            texts.chain(structured_content.iter().map(RawJson::as_str)).map(str::len).sum();
+        // An eighth more, for escapes.
+        let mut out = String::with_capacity(size + size / 8 + ROOM);
+        out.push_str(r#"{"content":["#);
+        for (index, block) in content.iter().enumerate() {
+            out.push_str(if index > 0 { "," } else { "" });
+            match block {
+                Content::Text(TextContent { text, annotations: None, meta: None, extra })
+                    if extra.is_empty() =>
+                {
+                    out.push_str(r#"{"type":"text","text":"#);
+                    write_string(&mut out, text);
+                    out.push('}');
+                }
+                other => out.push_str(&serde_json::to_string(other)?),
+            }
+        }
+        out.push(']');
+        if let Some(structured) = structured_content {
+            out.extend([r#","structuredContent":"#, structured.as_str()]);
+        }
+        if let Some(is_error) = is_error {
+            out.push_str(if *is_error { r#","isError":true"# } else { r#","isError":false"# });
+        }
+        out.push('}');
+        Ok(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn gives_the_text_that_serde_gives() {
+        let every_escape: String = ('\0'..='\u{a0}').chain(['\u{2028}', '😀']).collect();
+        let noted = TextContent::new("noted").meta("key", 1).into();
+        let blocks = [Content::text(every_escape), Content::image([1], "image/png"), noted];
+        for count in 0..=blocks.len() {
+            let plain = CallToolResult::new(&blocks[..count]);
+            for result in [
+                plain.clone().is_error(true),
+                plain.clone().is_error(false).structured_content(json!({ "a": [null] })),
+                plain.clone().structured_content(json!(null)),
+                plain.clone().meta("key", "value"),
+                plain,
+            ] {
+                assert_eq!(result.encode().unwrap(), serde_json::to_string(&result).unwrap());
+            }
+        }
+    }
+}
