@@ -21,6 +21,8 @@ use crate::old_sse::OldSse;
 const BRIEF: Duration = Duration::from_secs(2);
 /// How long the server may take over a notification.
 const NOTIFY_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long the GET stream stays closed when no token can be had for it.
+const AWAITING_A_TOKEN: Duration = Duration::from_secs(30);
 
 pub(crate) struct HttpExchange(Arc<Shared>);
 
@@ -130,6 +132,12 @@ impl Shared {
                     match events.resume(&self.unawaited, self.legacy_headers()).await {
                         Ok(()) => break,
                         Err(error) if is_passing(&error) => {}
+                        // The provider may come back, or the next call may bring a login.
+                        Err(Error::Other(_) | Error::Status { status: 401, .. })
+                            if self.endpoint.authorization.is_some() =>
+                        {
+                            tokio::time::sleep(AWAITING_A_TOKEN).await;
+                        }
                         Err(error) => {
                             if let Error::Status { status: 404, .. } = error {
                                 self.lose_session();

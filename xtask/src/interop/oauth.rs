@@ -43,7 +43,7 @@ pub(super) fn check(report: &mut Report<'_>, programs: &Path) -> Result<()> {
     report.case("our client, oauth by oidc-provider: login, step-up, refresh, restart", || {
         let (stage, tokens) = (Stage::start(&node, programs)?, tools::scratch("oauth-tokens.json"));
         let _ = std::fs::remove_file(&tokens);
-        let client = |steps: &[&str], expected| {
+        let client = |steps: &[&str], expected: &[&str]| {
             let mut client = Command::new(programs.join("oauth-client"));
             prints(client.arg(&stage.url).arg(&tokens).args(steps), expected)
         };
@@ -57,8 +57,14 @@ pub(super) fn check(report: &mut Report<'_>, programs: &Path) -> Result<()> {
                 "Expired. Logins: 2",
             ],
         )?;
-        // A new process, which finds only an expired token and a rotated refresh token.
-        client(&["list", "add"], &["Buy milk. Logins: 0", "Noted. Logins: 0"])
+        // New processes, which find an expired token. This provider ends a login whose refresh
+        // token it sees twice, so they must take turns.
+        let restart = || client(&["list"], &["Buy milk. Logins: 0"]);
+        std::thread::scope(|scope| {
+            let runs = [(); 4].map(|()| scope.spawn(restart));
+            runs.into_iter().try_for_each(|run| run.join().expect("a run does not panic"))
+        })?;
+        client(&["expire", "add"], &["Expired. Logins: 0", "Noted. Logins: 0"])
     });
     for (mode, version) in BOTH_ERAS {
         report.case(

@@ -14,6 +14,9 @@ use super::session::{Session, Turn};
 use crate::error::quote;
 use crate::{Error, lock};
 
+/// Scopes add up over step-ups, so a server that keeps naming new ones must meet a limit.
+const MOST_SCOPES: usize = 1024;
+
 /// What one request may still do, and has done.
 pub(super) struct Effort {
     pub(super) may_log_in: bool,
@@ -118,7 +121,7 @@ impl Session {
         let settings = &*self.settings;
         let mut record = Record { issuer: found.provider.issuer.clone(), ..old.clone() };
         if let Some(challenge) = challenge {
-            if settings.grant.needs_a_person() && self.was_fruitless(challenge) {
+            if settings.grant.needs_a_person() && self.was_fruitless(&record.issuer, challenge) {
                 return Err(Error::Rejected(challenge.complaint(old.access_token())));
             }
             // If the provider has forgotten this client or a scope, it shows an error page and never
@@ -127,7 +130,8 @@ impl Session {
                 self.save(Record::bare(&old.issuer)).await?;
             }
             let named = if challenge.scopes.is_empty() { &found.scopes } else { &challenge.scopes };
-            record.scopes.extend(named.iter().chain(&settings.scopes).cloned());
+            let room = MOST_SCOPES.saturating_sub(record.scopes.len());
+            record.scopes.extend(named.iter().take(room).chain(&settings.scopes).cloned());
         }
         if record.dpop_key.is_none() && (settings.wants_dpop || found.needs_dpop) {
             record.dpop_key = Some(DpopKey::generate()?);

@@ -52,7 +52,7 @@ impl Session {
             // Asking for the same again would get the same answer.
             let is_stuck = effort.grants > 0 && challenge.scopes.is_subset(&record.scopes);
             if is_stuck || effort.grants >= MOST_GRANTS {
-                self.note_fruitless(&challenge);
+                self.note_fruitless(&record.issuer, &challenge);
                 return Err(refused());
             }
             let _paused = request.pause_timeouts();

@@ -39,7 +39,14 @@ pub(super) struct State {
     /// The last grant that failed, and when.
     pub(super) failure: Option<(Instant, Error)>,
     /// Challenges that a new token did not satisfy.
-    fruitless: VecDeque<(Instant, bool, Scopes)>,
+    fruitless: VecDeque<(Instant, Demand)>,
+}
+
+/// A provider, whether a step-up was asked for, and the scopes.
+type Demand = (String, bool, Scopes);
+
+fn demand(issuer: &str, challenge: &Challenge) -> Demand {
+    (issuer.into(), challenge.is_step_up, challenge.scopes.clone())
 }
 
 /// The sole right to change this server's record.
@@ -88,17 +95,15 @@ impl Session {
         within(STORE_TIMEOUT, self.settings.store.save(&self.key, None)).await
     }
 
-    pub(super) fn note_fruitless(&self, challenge: &Challenge) {
+    pub(super) fn note_fruitless(&self, issuer: &str, challenge: &Challenge) {
         let fruitless = &mut lock(&self.state).fruitless;
         fruitless.truncate(MOST_REMEMBERED);
-        fruitless.push_front((Instant::now(), challenge.is_step_up, challenge.scopes.clone()));
+        fruitless.push_front((Instant::now(), demand(issuer, challenge)));
     }
 
-    pub(super) fn was_fruitless(&self, challenge: &Challenge) -> bool {
-        lock(&self.state).fruitless.iter().any(|(at, is_step_up, scopes)| {
-            at.elapsed() < RESPITE
-                && (*is_step_up, scopes) == (challenge.is_step_up, &challenge.scopes)
-        })
+    pub(super) fn was_fruitless(&self, issuer: &str, challenge: &Challenge) -> bool {
+        let (state, wanted) = (lock(&self.state), demand(issuer, challenge));
+        state.fruitless.iter().any(|(at, tried)| at.elapsed() < RESPITE && *tried == wanted)
     }
 
     async fn lock(&self) -> Result<Turn, Error> {

@@ -1,0 +1,15 @@
+//! Authorization on both sides, through the public API, against a mock provider on loopback.
+
+mod binding;
+mod challenges;
+mod discovery;
+mod grants;
+mod login;
+mod outbound;
+mod pages;
+mod provider;
+mod refresh;
+mod scopes;
+mod store;
+mod support;
+mod verifiers;

@@ -1,0 +1,34 @@
+//! Holds the errors in the two pages, and those of the product, together.
+
+const PAGES: [&str; 2] = [
+    include_str!("../../../../docs/protecting-a-server.md"),
+    include_str!("../../../../docs/logging-in.md"),
+];
+
+fn headings() -> impl Iterator<Item = &'static str> {
+    let errors = PAGES.iter().map(|page| page.split_once("\n## Errors\n").unwrap().1);
+    errors.flat_map(str::lines).filter_map(|line| line.strip_prefix("### "))
+}
+
+/// Checks that a page has `heading`, and that `actual` reads so. An ellipsis stands for any text.
+#[track_caller]
+pub(crate) fn documented(heading: &str, actual: impl ToString) {
+    assert!(headings().any(|it| it == heading), "no page has the heading {heading:?}");
+    let actual = actual.to_string();
+    let mut parts = heading.split('…');
+    let start = actual.strip_prefix(parts.next().unwrap());
+    let rest = parts.fold(start, |rest, part| Some(rest?.split_once(part)?.1));
+    let is_whole = |rest: &str| rest.is_empty() || heading.ends_with('…');
+    assert!(rest.is_some_and(is_whole), "{actual:?} does not read as {heading:?}");
+}
+
+#[test]
+fn every_error_in_the_pages_is_reproduced_by_a_test() {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/auth")).unwrap();
+    let tests: String =
+        files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    let calls = tests.split("documented(").filter_map(|call| call.trim_start().strip_prefix('"'));
+    let reproduced: Vec<_> = calls.filter_map(|call| call.split('"').next()).collect();
+    let missing: Vec<_> = headings().filter(|heading| !reproduced.contains(heading)).collect();
+    assert_eq!(missing, [""; 0]);
+}
