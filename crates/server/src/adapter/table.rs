@@ -103,6 +103,15 @@ impl Table {
         })
     }
 
+    /// The sessions that have a call or a stream open here.
+    pub(crate) fn busy(&self) -> Vec<SessionKey> {
+        let mut busy = Vec::new();
+        for shard in &self.shards {
+            busy.extend(lock(shard).iter().filter(|(_, row)| row.is_busy()).map(|(id, _)| *id));
+        }
+        busy
+    }
+
     /// Closes the session, and forgets it.
     pub(crate) fn remove(&self, id: SessionKey) {
         let mut ages = lock(&self.ages);

@@ -13,6 +13,8 @@ use tokio::time::Instant;
 use super::{Bus, Sessions, SpentFlows, StoreError, Stored, Streams};
 
 const BACKLOG: usize = 1024;
+/// Keeps every deadline within what a clock can hold.
+const LONGEST: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// A backend that its clones share. It is for tests: a server that stands alone needs none.
 ///
@@ -36,6 +38,7 @@ struct State {
     spent: HashMap<String, Instant>,
     subscribers: Vec<(Vec<String>, mpsc::Sender<String>)>,
     entries_made: u64,
+    losses: u64,
 }
 
 impl MemoryBackend {
@@ -44,6 +47,13 @@ impl MemoryBackend {
         let mut state = lock(&self.0);
         state.is_down = is_down;
         state.subscribers.retain(|_| !is_down);
+    }
+
+    /// Loses all that is stored and ends every subscription, as a store does that restarts empty.
+    pub fn wipe(&self) {
+        let mut state = lock(&self.0);
+        let State { is_down, entries_made, losses, .. } = *state;
+        *state = State { is_down, entries_made, losses: losses + 1, ..State::default() };
     }
 
     fn with<'a, T: Send + 'a>(&self, act: impl FnOnce(&mut State, Instant) -> T) -> Stored<'a, T> {
@@ -65,7 +75,9 @@ impl Sessions for MemoryBackend {
         row: &'a BTreeMap<String, String>,
         keep: Duration,
     ) -> Stored<'a, ()> {
-        self.with(|state, now| drop(state.rows.insert(key.into(), (now + keep, row.clone()))))
+        self.with(|state, now| {
+            drop(state.rows.insert(key.into(), (now + keep.min(LONGEST), row.clone())))
+        })
     }
 
     fn load<'a>(
@@ -75,7 +87,7 @@ impl Sessions for MemoryBackend {
     ) -> Stored<'a, Option<BTreeMap<String, String>>> {
         self.with(|state, now| {
             let (expires, row) = state.rows.get_mut(key)?;
-            *expires = now + keep;
+            *expires = now + keep.min(LONGEST);
             Some(row.clone())
         })
     }
@@ -122,7 +134,7 @@ impl Streams for MemoryBackend {
         self.with(|state, now| {
             state.entries_made += 1;
             let (expires, log) = state.logs.entry(key.into()).or_insert((now, VecDeque::new()));
-            *expires = now + keep;
+            *expires = now + keep.min(LONGEST);
             log.extend(entry.map(|entry| (format!("{:020}", state.entries_made), entry.into())));
             log.drain(..log.len().saturating_sub(BACKLOG));
         })
@@ -143,12 +155,17 @@ impl Streams for MemoryBackend {
 impl SpentFlows for MemoryBackend {
     fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> Stored<'a, bool> {
         self.with(|state, now| {
-            !state.spent.contains_key(key) && state.spent.insert(key.into(), now + keep).is_none()
+            !state.spent.contains_key(key)
+                && state.spent.insert(key.into(), now + keep.min(LONGEST)).is_none()
         })
     }
 
     fn is_spent<'a>(&'a self, key: &'a str) -> Stored<'a, bool> {
         self.with(|state, _| state.spent.contains_key(key))
+    }
+
+    fn epoch<'a>(&'a self, _: &'a str, _: Duration) -> Stored<'a, String> {
+        self.with(|state, _| state.losses.to_string())
     }
 }
 

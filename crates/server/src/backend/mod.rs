@@ -3,7 +3,11 @@
 //! A backend stores and carries strings, and knows no MCP. The server makes every key, starting
 //! with its audience, and puts a format version in every value. Whatever is stored expires. When a
 //! backend is down, each method must fail within a second or two, and work again when it is back.
+//!
+//! The module `contract`, of the `backend-contract` feature, tests a backend against these rules.
 
+#[cfg(feature = "backend-contract")]
+pub mod contract;
 mod memory;
 mod spent;
 
@@ -17,6 +21,7 @@ use futures_util::stream::BoxStream;
 pub use self::memory::MemoryBackend;
 pub(crate) use self::spent::MemorySpentFlows;
 pub use self::spent::SpentFlows;
+pub use crate::fleet::key_prefix;
 
 /// What a backend's methods give.
 pub type Stored<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
@@ -26,7 +31,7 @@ pub trait Backend: Sessions + Bus + Streams + SpentFlows {}
 
 impl<B: Sessions + Bus + Streams + SpentFlows> Backend for B {}
 
-/// The rows of legacy sessions. A row is a map of fields.
+/// The rows of legacy sessions. A row is a map of fields, and is never empty.
 pub trait Sessions: Send + Sync + 'static {
     /// Makes the row `key`, which goes after `keep` unless it is loaded.
     fn create<'a>(

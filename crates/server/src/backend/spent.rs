@@ -18,6 +18,16 @@ pub trait SpentFlows: Send + Sync + 'static {
 
     /// Whether `key` is in the set.
     fn is_spent<'a>(&'a self, key: &'a str) -> Stored<'a, bool>;
+
+    /// Names the stretch of time in which the store has lost no key. A flow is sealed with the name
+    /// that it started under, and is refused under any other, since its record may be among the lost.
+    ///
+    /// After a loss the name must be one that was never used. Otherwise it must stay for at least
+    /// `keep` from now, and may be stored at `key`. The default suits a store that never loses one.
+    fn epoch<'a>(&'a self, key: &'a str, keep: Duration) -> Stored<'a, String> {
+        let _ = (key, keep);
+        Box::pin(ready(Ok(String::new())))
+    }
 }
 
 impl<S: SpentFlows + ?Sized> SpentFlows for Arc<S> {
@@ -27,6 +37,10 @@ impl<S: SpentFlows + ?Sized> SpentFlows for Arc<S> {
 
     fn is_spent<'a>(&'a self, key: &'a str) -> Stored<'a, bool> {
         S::is_spent(self, key)
+    }
+
+    fn epoch<'a>(&'a self, key: &'a str, keep: Duration) -> Stored<'a, String> {
+        S::epoch(self, key, keep)
     }
 }
 

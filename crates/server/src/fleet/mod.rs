@@ -90,7 +90,11 @@ impl fmt::Debug for Fleet {
 }
 
 /// The start of every key of the service called `audience`. It ends in the only `:` that it has.
-pub(crate) fn key_prefix(audience: &str) -> String {
+///
+/// ```
+/// assert_eq!(compere_server::backend::key_prefix("shop: eu"), "shop%3A%20eu:");
+/// ```
+pub fn key_prefix(audience: &str) -> String {
     let escape = |byte: u8| match byte {
         b'-' | b'.' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => {
             char::from(byte).to_string()

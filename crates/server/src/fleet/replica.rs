@@ -1,12 +1,13 @@
-//! One replica's tie to its backend: the keys that it uses, and the task that keeps it on the bus.
+//! One replica's tie to its backend: the keys that it uses, and the task that keeps it on the bus
+//! and its busy sessions in the store.
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use compere_transport::Queue;
 use compere_types::ErrorObject;
-use futures_util::StreamExt;
-use tokio::sync::watch;
+use futures_util::{StreamExt, stream};
+use tokio::sync::{oneshot, watch};
 use tokio::task::AbortHandle;
 
 use super::FleetEvent;
@@ -19,6 +20,9 @@ const BACKLOG: usize = 16_384;
 const RETRY: Duration = Duration::from_millis(250);
 /// How long a request waits for a replica that has just started to join the bus.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a request waits for what it has to pass on to be published.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+const RENEWALS_AT_ONCE: usize = 16;
 
 pub(crate) struct Replica {
     /// New at each start. The ids of back-channel requests name it.
@@ -30,9 +34,29 @@ pub(crate) struct Replica {
 }
 
 struct Link {
-    outgoing: Queue<(String, String)>,
+    outgoing: Queue<Outgoing>,
     /// Whether the bus is up. It also changes, to the same value, when another replica had a gap.
     is_up: watch::Sender<bool>,
+}
+
+enum Outgoing {
+    Event {
+        topic: String,
+        text: String,
+    },
+    /// Dropped once all that is before it has been published, or announced as a gap.
+    Marker(oneshot::Sender<()>),
+}
+
+impl Server {
+    /// Waits, for two seconds at most, until the other replicas have been sent all that this one has
+    /// for them. A transport calls this before it acknowledges a message, and before it stops.
+    pub async fn flush_bus(&self) {
+        let Some(replica) = &self.0.replica else { return };
+        let (marker, reached) = oneshot::channel();
+        replica.link.outgoing.push_within(BACKLOG, Outgoing::Marker(marker)).ok();
+        let _ = tokio::time::timeout(FLUSH_TIMEOUT, reached).await;
+    }
 }
 
 impl Replica {
@@ -57,13 +81,15 @@ impl Replica {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         self.task.get_or_init(|| {
             let (backend, link, me) = (self.backend.clone(), self.link.clone(), self.id.clone());
+            let keep = server.0.settings.session_idle_timeout;
             let (topics, server) =
                 ([self.topic(None), self.topic(Some(&self.id))], Arc::downgrade(&server.0));
             let task = runtime.spawn(async move {
                 let gap = FleetEvent::Gap.encode(&me);
                 tokio::join!(
                     listen(&*backend, &link, &topics, &me, &server),
-                    speak(&*backend, &link, &topics[0], &gap)
+                    speak(&*backend, &link, &topics[0], &gap),
+                    renew_sessions(&server, keep),
                 );
             });
             task.abort_handle()
@@ -73,12 +99,16 @@ impl Replica {
     /// Publishes without waiting, to one replica or to all.
     pub(crate) fn tell(&self, server: &Server, to: Option<&str>, event: &FleetEvent) {
         self.start(server);
-        let item = (self.topic(to), event.encode(&self.id));
+        let item = |to, event: &FleetEvent| Outgoing::Event {
+            topic: self.topic(to),
+            text: event.encode(&self.id),
+        };
+        let news = item(to, event);
         self.link.outgoing.edit(|waiting| {
             if waiting.len() >= BACKLOG {
-                *waiting = [(self.topic(None), FleetEvent::Gap.encode(&self.id))].into();
+                *waiting = [item(None, &FleetEvent::Gap)].into();
             }
-            waiting.push_back(item);
+            waiting.push_back(news);
         });
     }
 
@@ -135,6 +165,7 @@ async fn listen(
         match backend.subscribe(topics).await {
             Ok(mut events) => {
                 tracing::info!("This replica is on the bus");
+                has_warned = false;
                 link.is_up.send_replace(true);
                 while let Some(text) = events.next().await {
                     if let Some((event, core)) = FleetEvent::decode(&text, me).zip(server.upgrade())
@@ -156,11 +187,30 @@ async fn listen(
 }
 
 async fn speak(backend: &dyn Backend, link: &Link, everyone: &str, gap: &str) {
-    while let Some((topic, event)) = link.outgoing.pop().await {
-        if backend.publish(&topic, &event).await.is_err() {
-            while backend.publish(everyone, gap).await.is_err() {
-                tokio::time::sleep(RETRY).await;
+    while let Some(next) = link.outgoing.pop().await {
+        match next {
+            Outgoing::Event { topic, text } => {
+                if backend.publish(&topic, &text).await.is_err() {
+                    while backend.publish(everyone, gap).await.is_err() {
+                        tokio::time::sleep(RETRY).await;
+                    }
+                }
             }
+            Outgoing::Marker(marker) => drop(marker),
         }
+    }
+}
+
+/// Only a request renews a row, and a session with a quiet stream or a long call makes none.
+async fn renew_sessions(core: &Weak<Core>, keep: Duration) {
+    loop {
+        tokio::time::sleep((keep / 3).max(RETRY)).await;
+        let Some(core) = core.upgrade() else { return };
+        let Some(replica) = &core.replica else { return };
+        let renew = |key| async move {
+            // The bus reports an outage, and a row outlasts one turn that is missed.
+            let _ = replica.backend.load(&replica.key("session", key), keep).await;
+        };
+        stream::iter(core.table.busy()).for_each_concurrent(RENEWALS_AT_ONCE, renew).await;
     }
 }
