@@ -1,0 +1,48 @@
+//! The fleet that the environment describes.
+
+use std::env::{self, VarError};
+
+use compere_server::Fleet;
+
+use crate::{Error, Redis};
+
+const KEYS: &str = "COMPERE_KEYS";
+const URL: &str = "COMPERE_REDIS_URL";
+
+/// Gives [`Fleet`] its `from_env`.
+///
+/// ```
+/// use compere_redis::FromEnv;
+/// use compere_server::{Fleet, Server};
+///
+/// Server::builder("shop", "1.0").fleet(Fleet::from_env()).build()?;
+/// # Ok::<(), compere_server::BuildError>(())
+/// ```
+pub trait FromEnv {
+    /// The fleet with the comma-separated keys in `COMPERE_KEYS`, and the Redis at
+    /// `COMPERE_REDIS_URL`. With neither set, the server stands alone.
+    ///
+    /// `build()` reports a value that cannot be used. An empty one is such a value, so that a secret
+    /// which failed to arrive does not leave each replica quietly on its own.
+    fn from_env() -> Self;
+}
+
+impl FromEnv for Fleet {
+    fn from_env() -> Self {
+        let fleet = match env::var(KEYS) {
+            Ok(keys) => Self::with_keys(keys.split(',').map(str::trim)),
+            Err(VarError::NotPresent) => Self::default(),
+            Err(VarError::NotUnicode(_)) => Self::default()
+                .fault(format!("{KEYS} is not text. Generate a key with: openssl rand -base64 32")),
+        };
+        match redis() {
+            Ok(Some(redis)) => fleet.backend(redis),
+            Ok(None) => fleet,
+            Err(error) => fleet.fault(format!("{URL}: {error}")),
+        }
+    }
+}
+
+pub(crate) fn redis() -> Result<Option<Redis>, Error> {
+    env::var_os(URL).map(|url| Redis::new(url.to_str().unwrap_or_default().trim())).transpose()
+}

@@ -1,0 +1,117 @@
+//! A task is a hash: its `record`, its `revision`, and the end of its `lease` by Redis's clock.
+
+use std::time::Duration;
+
+use compere_ext_tasks::{Stored as StoredTask, TaskStore, Tasks};
+use compere_server::backend::{Stored, key_prefix};
+use futures_util::TryFutureExt;
+use redis::Cmd;
+
+use crate::{Error, Redis, millis};
+
+/// Makes a script that has Redis's time in milliseconds as `now`.
+macro_rules! timed {
+    ($body:literal) => {
+        concat!(
+            "local time = redis.call('TIME') local now = time[1] * 1000 + math.floor(time[2] / 1000)",
+            $body
+        )
+    };
+}
+
+const CREATE: &str = timed!(
+    "
+redis.call('HSET', KEYS[1], 'record', ARGV[1], 'revision', 0, 'lease', now + ARGV[3])
+redis.call('PEXPIRE', KEYS[1], ARGV[2])"
+);
+
+const LOAD: &str = timed!(
+    "
+local task = redis.call('HMGET', KEYS[1], 'record', 'revision', 'lease')
+return task[1] and {task[1], task[2], now < tonumber(task[3]) and 1 or 0}"
+);
+
+const RENEW: &str = timed!(
+    "
+if redis.call('EXISTS', KEYS[1]) == 1 then redis.call('HSET', KEYS[1], 'lease', now + ARGV[1]) end"
+);
+
+const REPLACE: &str = "
+if redis.call('HGET', KEYS[1], 'revision') ~= ARGV[1] then return 0 end
+redis.call('HSET', KEYS[1], 'record', ARGV[2], 'revision', ARGV[1] + 1)
+return 1";
+
+/// The tasks of one service, which any of its replicas can answer for.
+///
+/// ```
+/// use compere_ext_tasks::Tasks;
+/// use compere_redis::Redis;
+///
+/// let tasks = Tasks::new().store(Redis::new("redis://127.0.0.1")?.tasks("shop"));
+/// # Ok::<(), compere_redis::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct RedisTasks {
+    redis: Redis,
+    prefix: String,
+}
+
+impl Redis {
+    /// The store for the tasks of the service called `audience`, which is the server's name unless
+    /// it has set another.
+    pub fn tasks(&self, audience: &str) -> RedisTasks {
+        RedisTasks { redis: self.clone(), prefix: key_prefix(audience) }
+    }
+}
+
+/// The Tasks extension, with [`Redis::tasks`] at `COMPERE_REDIS_URL` as its store. If that is not
+/// set, tasks stay in this process.
+///
+/// ```
+/// use compere_redis::{FromEnv, tasks_from_env};
+/// use compere_server::{Fleet, Server};
+///
+/// let server = Server::builder("shop", "1.0").fleet(Fleet::from_env());
+/// server.extension(tasks_from_env("shop")?).build()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+/// If the URL cannot be used.
+pub fn tasks_from_env(audience: &str) -> Result<Tasks, Error> {
+    Ok(crate::env::redis()?
+        .map_or_else(Tasks::new, |redis| Tasks::new().store(redis.tasks(audience))))
+}
+
+impl RedisTasks {
+    fn script(&self, text: &'static str, id: &str) -> Cmd {
+        crate::script(text, &format!("{}task:{id}", self.prefix))
+    }
+}
+
+impl TaskStore for RedisTasks {
+    fn create<'a>(
+        &'a self,
+        id: &'a str,
+        record: &'a str,
+        ttl: Duration,
+        lease: Duration,
+    ) -> Stored<'a, ()> {
+        self.redis.run(self.script(CREATE, id).arg((record, millis(ttl), millis(lease))).take())
+    }
+
+    fn load<'a>(&'a self, id: &'a str) -> Stored<'a, Option<StoredTask>> {
+        let task = self.redis.run::<Option<(String, u64, bool)>>(self.script(LOAD, id));
+        Box::pin(task.map_ok(|task| {
+            task.map(|(record, revision, is_leased)| StoredTask::new(record, revision, is_leased))
+        }))
+    }
+
+    fn replace<'a>(&'a self, id: &'a str, revision: u64, record: &'a str) -> Stored<'a, bool> {
+        self.redis.run(self.script(REPLACE, id).arg((revision, record)).take())
+    }
+
+    fn renew<'a>(&'a self, id: &'a str, lease: Duration) -> Stored<'a, ()> {
+        self.redis.run(self.script(RENEW, id).arg(millis(lease)).take())
+    }
+}
