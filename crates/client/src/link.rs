@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use compere_transport::{Exchange, Pauses, lock};
+use compere_transport::{Error, Exchange, Pauses, lock};
 use compere_types::jsonrpc::{Message, Notification, Request};
 use compere_types::methods::{Cancelled, Logged};
 use compere_types::{
@@ -24,6 +24,7 @@ use crate::tools::KnownTools;
 const BRIEF_WAIT: Duration = Duration::from_millis(250);
 /// Questions of a legacy server that may be open at once.
 const MOST_QUESTIONS: usize = 1024;
+const ANSWER_RETRIES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(2)];
 
 /// What the handshake found.
 #[derive(Debug)]
@@ -170,7 +171,7 @@ impl Link {
                 let _paused = pauses.pause();
                 crate::answer::legacy_request(&settings, &request).await
             };
-            if let Err(error) = exchange.send(request.answer(outcome).into()).await {
+            if let Err(error) = send_answer(&*exchange, request.answer(outcome).into()).await {
                 tracing::warn!(%error, "An answer did not reach the server");
                 // It may only have been too large, and the server's call would go on waiting.
                 let refusal = ErrorObject::internal(format!("the answer was not taken: {error}"));
@@ -180,6 +181,20 @@ impl Link {
         });
         questions.insert(id, task);
     }
+}
+
+/// The call waits for this on one replica, and the POST may fail on another. A server skips an
+/// answer that it already has, so trying again is safe.
+async fn send_answer(exchange: &dyn Exchange, answer: Message) -> Result<(), Error> {
+    for pause in ANSWER_RETRIES {
+        match exchange.send(answer.clone()).await {
+            Err(
+                Error::Unreachable(_) | Error::Closed(_) | Error::Status { status: 502..=504, .. },
+            ) if !exchange.is_closed() => tokio::time::sleep(pause).await,
+            outcome => return outcome,
+        }
+    }
+    exchange.send(answer).await
 }
 
 async fn read_unsolicited(exchange: Arc<dyn Exchange>, link: Weak<Link>) -> Option<RequestId> {

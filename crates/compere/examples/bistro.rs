@@ -1,14 +1,15 @@
 //! A tool that asks before it acts, on every revision, and acts at most once.
 //!
 //! It speaks stdio, or with `--http ADDR` serves `/mcp`. Replicas that share `COMPERE_KEYS`, a
-//! comma-separated list of secrets, can take each other's rounds.
+//! comma-separated list of secrets, can take each other's rounds. With `COMPERE_REDIS_URL` too,
+//! they can serve legacy clients without sticky sessions.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use compere::server::Fleet;
 use compere::{
-    Args, Ask, JsonSchema, Resolved, Server, State, ToolError, resource, schemars, tool,
+    Args, Ask, FromEnv, JsonSchema, Resolved, Server, State, ToolError, resource, schemars, tool,
 };
 use serde::Deserialize;
 
@@ -49,14 +50,12 @@ async fn bookings(State(count): State<Bookings>) -> String {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut builder = Server::builder("bistro", "1.0")
+    let server = Server::builder("bistro", "1.0")
+        .fleet(Fleet::from_env())
         .state(Bookings::default())
         .tool(book_table)
-        .resource(bookings);
-    if let Ok(keys) = std::env::var("COMPERE_KEYS") {
-        builder = builder.fleet(Fleet::with_keys(keys.split(',').map(str::trim)));
-    }
-    let server = builder.build()?;
+        .resource(bookings)
+        .build()?;
     match std::env::args().skip(1).collect::<Vec<_>>().as_slice() {
         [] => compere::stdio::serve(server).await?,
         [flag, address] if flag == "--http" => compere::http::serve(server, address).await?,

@@ -33,6 +33,14 @@ pub use compere_client::Client;
 #[cfg(feature = "http-server")]
 #[doc(inline)]
 pub use compere_http_server as http;
+#[cfg(feature = "otel")]
+#[doc(inline)]
+pub use compere_otel as otel;
+#[cfg(feature = "redis")]
+#[doc(inline)]
+pub use compere_redis as redis;
+#[cfg(feature = "redis")]
+pub use compere_redis::FromEnv;
 #[cfg(feature = "stdio")]
 #[doc(inline)]
 pub use compere_stdio as stdio;

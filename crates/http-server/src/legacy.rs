@@ -63,7 +63,7 @@ pub(crate) async fn post(shared: &Arc<Shared>, mut head: Head, packet: Packet) -
     };
     let is_batch = matches!(packet, Packet::Batch(_));
     let Some(calls) = accept(shared, &session, head.envelope, packet)? else {
-        return Ok(accepted());
+        return Ok(delivered(shared).await);
     };
 
     let mut calls = Detachable::new(calls, shared);
@@ -76,6 +76,12 @@ pub(crate) async fn post(shared: &Arc<Shared>, mut head: Head, packet: Packet) -
         Some(id) => crate::replay::call_stream(shared, id, &session, first.chain(calls.attached())),
         None => plain_stream(&shared.settings, first.chain(calls)),
     })
+}
+
+/// A client does not repeat what was acknowledged, so it must not wait in a replica that may die.
+pub(crate) async fn delivered(shared: &Shared) -> crate::respond::Response {
+    Box::pin(shared.server.flush_bus()).await;
+    accepted()
 }
 
 /// The events of one call, or of all in a batch.

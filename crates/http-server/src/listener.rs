@@ -21,6 +21,8 @@ use tower_service::Service;
 use crate::respond::{Refusal, Response};
 use crate::{Error, HttpService};
 
+const END_STREAMS_EVERY: Duration = Duration::from_millis(250);
+
 /// A bound port, on which a service answers HTTP/1.1 at `/mcp`, and at the path of its OAuth
 /// metadata if it is protected. For TLS, put a proxy in front.
 ///
@@ -129,9 +131,19 @@ impl Listener {
         }
         drop((self.socket, stopping));
         let finish = async {
-            service.drain().await;
-            while connections.join_next().await.is_some() {}
-            service.drain().await;
+            let calls = async {
+                while connections.join_next().await.is_some() {}
+                service.drain().await;
+            };
+            // Again and again, since a request that is already in may open a stream later.
+            let (mut calls, mut turns) = (pin!(calls), tokio::time::interval(END_STREAMS_EVERY));
+            loop {
+                tokio::select! {
+                    biased;
+                    _ = turns.tick() => service.0.server.end_streams(),
+                    () = &mut calls => break,
+                }
+            }
         };
         if tokio::time::timeout(self.shutdown_timeout, finish).await.is_err() {
             tracing::warn!("Calls were still running at `shutdown_timeout`, and were stopped");

@@ -16,7 +16,7 @@ use futures_util::{Stream, StreamExt, stream};
 use http::StatusCode;
 use tokio::sync::mpsc;
 
-use crate::legacy::{accept, find_by_id, unknown_session};
+use crate::legacy::{accept, delivered, find_by_id, unknown_session};
 use crate::request::Head;
 use crate::respond::{Outcome, Refusal, accepted, event_stream, opening, sse_event};
 use crate::service::Shared;
@@ -118,7 +118,7 @@ pub(crate) async fn post(shared: &Shared, id: &str, head: Head, packet: Packet) 
             .with_id(malformed.id.clone()));
     }
     let Some(calls) = accept(shared, &session, head.envelope, packet)? else {
-        return Ok(accepted());
+        return Ok(delivered(shared).await);
     };
     let full = || {
         ErrorObject::internal("Too many calls. Try again later, or raise `max_background_calls`.")

@@ -61,6 +61,7 @@ impl HttpService {
         self.0.is_stopping.store(true, Ordering::Relaxed);
         self.0.server.end_streams();
         self.0.background.idle().await;
+        self.0.server.flush_bus().await;
     }
 }
 

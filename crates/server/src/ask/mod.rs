@@ -79,7 +79,8 @@ pub(crate) async fn run_round(endpoint: &Endpoint, call: &mut Call) -> Result<Re
         flow.notes = notes;
         let Some(value) = resolved? else {
             flow.asked_by_hand = false;
-            return ticket.next_round(flow, InputRequired::new().input_requests(questions)).await;
+            let questions = InputRequired::new().input_requests(questions);
+            return ticket.next_round(flow, questions, endpoint.is_repeatable).await;
         };
         *lock(&round.resolved) = Some(value);
     }
@@ -90,20 +91,22 @@ pub(crate) async fn run_round(endpoint: &Endpoint, call: &mut Call) -> Result<Re
     }
     call.pass_gates().await?;
     match body.await? {
-        Reply::InputRequired(questions) => by_hand(call, flow, questions).await,
+        Reply::InputRequired(questions) => by_hand(endpoint, call, flow, questions).await,
         reply => Ok(reply),
     }
 }
 
 /// Starts a flow for a body that asked on its first run, with no round made for it.
 pub(crate) async fn start_by_hand(
+    endpoint: &Endpoint,
     call: &Call,
     asked: InputRequired,
 ) -> Result<Reply, HandlerError> {
-    by_hand(call, Flow::new(), asked).await
+    by_hand(endpoint, call, Flow::new(), asked).await
 }
 
 async fn by_hand(
+    endpoint: &Endpoint,
     call: &Call,
     mut flow: Flow,
     mut asked: InputRequired,
@@ -119,5 +122,5 @@ async fn by_hand(
     flow.step += 1;
     flow.asked_by_hand = true;
     flow.own_state = asked.request_state.take();
-    Ticket::new(&call.server, call).next_round(flow, asked).await
+    Ticket::new(&call.server, call).next_round(flow, asked, endpoint.is_repeatable).await
 }

@@ -1,6 +1,6 @@
 //! The state of a flow, and its way through the client as `requestState`.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use compere_schema::canonical;
 use compere_seal::{Binding, Sealer};
@@ -34,6 +34,9 @@ pub(super) struct Flow {
     /// Whether the last questions were the body's.
     pub(super) asked_by_hand: bool,
     pub(super) own_state: Option<String>,
+    /// The epoch of the store of spent flows when the first questions went out.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    epoch: String,
     #[serde(flatten)]
     pub(super) notes: Notes,
 }
@@ -47,6 +50,7 @@ impl Flow {
             step: 0,
             asked_by_hand: false,
             own_state: None,
+            epoch: String::new(),
             notes: Notes::default(),
         }
     }
@@ -92,8 +96,12 @@ impl<'a> Ticket<'a> {
         &self,
         mut flow: Flow,
         questions: InputRequired,
+        is_repeatable: bool,
     ) -> Result<Reply, HandlerError> {
         let settings = &self.server.0.settings;
+        if flow.rounds == 0 && !is_repeatable {
+            flow.epoch = self.epoch().await?;
+        }
         flow.rounds += 1;
         if flow.rounds > settings.max_rounds {
             return Err(too_many_rounds(settings.max_rounds).into());
@@ -115,7 +123,7 @@ impl<'a> Ticket<'a> {
 
     pub(super) async fn check_unspent(&self, flow: &Flow) -> Result<(), ErrorObject> {
         let is_spent = self.server.0.flows.spent.is_spent(&self.spent_key(flow)).await;
-        if is_spent.map_err(unguarded)? { Err(self.reject("spent")) } else { Ok(()) }
+        self.admit(flow, !is_spent.map_err(unguarded)?).await
     }
 
     /// Claims the one run of the body.
@@ -127,8 +135,27 @@ impl<'a> Ticket<'a> {
         if flows.sealer.now() >= self.issued + timeout {
             return Err(self.reject("expired"));
         }
-        let is_first = flows.spent.spend(&self.spent_key(flow), 2 * timeout).await;
-        if is_first.map_err(unguarded)? { Ok(()) } else { Err(self.reject("spent")) }
+        let is_first = flows.spent.spend(&self.spent_key(flow), self.keep()).await;
+        self.admit(flow, is_first.map_err(unguarded)?).await
+    }
+
+    /// The epoch is read after the record, so a loss at any time before that shows.
+    async fn admit(&self, flow: &Flow, is_unspent: bool) -> Result<(), ErrorObject> {
+        match is_unspent {
+            false => Err(self.reject("spent")),
+            true if self.epoch().await? != flow.epoch => Err(self.reject("store lost data")),
+            true => Ok(()),
+        }
+    }
+
+    async fn epoch(&self) -> Result<String, ErrorObject> {
+        let flows = &self.server.0.flows;
+        let key = format!("{}epoch", flows.key_prefix);
+        flows.spent.epoch(&key, self.keep()).await.map_err(unguarded)
+    }
+
+    fn keep(&self) -> Duration {
+        2 * self.server.0.settings.round_timeout
     }
 
     fn spent_key(&self, flow: &Flow) -> String {

@@ -170,7 +170,9 @@ impl Endpoint {
         let body = (self.body)(call)?;
         call.pass_gates().await?;
         match body.await? {
-            Reply::InputRequired(questions) => Box::pin(ask::start_by_hand(call, questions)).await,
+            Reply::InputRequired(questions) => {
+                Box::pin(ask::start_by_hand(self, call, questions)).await
+            }
             reply => Ok(reply),
         }
     }
