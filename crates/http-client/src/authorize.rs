@@ -21,9 +21,10 @@ use crate::endpoint::Endpoint;
 ///
 /// impl Authorizer for KeyFromEnvironment {
 ///     fn send<'a>(&'a self, request: Outgoing<'a>) -> BoxFuture<'a, Result<Response, Error>> {
-///         let key = std::env::var("API_KEY").ok().and_then(|key| key.parse().ok());
 ///         let mut credentials = HeaderMap::new();
-///         credentials.extend(key.map(|key| ("x-api-key".parse().unwrap(), key)));
+///         if let Ok(Ok(key)) = std::env::var("API_KEY").map(|key| key.parse()) {
+///             credentials.insert("x-api-key", key);
+///         }
 ///         Box::pin(async move { request.send(credentials).await })
 ///     }
 /// }
