@@ -1,0 +1,89 @@
+//! The answers that a test's user and model will give.
+
+use std::collections::VecDeque;
+
+use compere_client::Target;
+use compere_types::{CreateMessageResult, ElicitResult, ProtocolVersion, Role, Root};
+use serde_json::{Value, json};
+
+use crate::TestClient;
+
+/// Answers, in the order in which the server will ask. The client declares only the kinds of
+/// question that it has answers for.
+///
+/// ```
+/// use compere_testing::Script;
+/// use serde_json::json;
+///
+/// let script = Script::new().fill(json!({ "name": "Room 4" })).accept().sample("A short poem.");
+/// ```
+#[derive(Debug, Clone, Default)]
+pub struct Script {
+    pub(crate) user: VecDeque<ElicitResult>,
+    pub(crate) model: VecDeque<CreateMessageResult>,
+    pub(crate) roots: Option<Vec<Root>>,
+}
+
+impl Script {
+    /// A script with no answers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The user says yes to a confirmation, or agrees to visit a URL.
+    #[must_use]
+    pub fn accept(self) -> Self {
+        self.fill(json!({ "confirm": true }))
+    }
+
+    /// The user fills in a form with the members of `values`.
+    #[must_use]
+    pub fn fill(self, values: Value) -> Self {
+        self.user(ElicitResult::accept(values))
+    }
+
+    /// The user says no.
+    #[must_use]
+    pub fn decline(self) -> Self {
+        self.user(ElicitResult::decline())
+    }
+
+    /// The user closes the dialog.
+    #[must_use]
+    pub fn cancel(self) -> Self {
+        self.user(ElicitResult::cancel())
+    }
+
+    /// The model says `text`.
+    #[must_use]
+    pub fn sample(self, text: &str) -> Self {
+        self.sample_result(CreateMessageResult::new(Role::Assistant, text, "scripted"))
+    }
+
+    /// The model gives `result`, such as a use of a tool.
+    #[must_use]
+    pub fn sample_result(mut self, result: CreateMessageResult) -> Self {
+        self.model.push_back(result);
+        self
+    }
+
+    /// The client has these roots, however often it is asked.
+    #[must_use]
+    pub fn roots(mut self, uris: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.roots = Some(uris.into_iter().map(Root::new).collect());
+        self
+    }
+
+    /// Connects to `server` at `version`, with these answers.
+    ///
+    /// # Panics
+    /// If it cannot connect.
+    pub async fn connect<K>(self, server: impl Target<K>, version: ProtocolVersion) -> TestClient {
+        TestClient::open(server, version, self).await
+    }
+
+    fn user(mut self, answer: ElicitResult) -> Self {
+        self.user.push_back(answer);
+        self
+    }
+}
