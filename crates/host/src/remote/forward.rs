@@ -1,0 +1,211 @@
+//! Takes one call upstream, and brings back its notifications and its result or questions.
+
+use std::time::Duration;
+
+use compere_client::{Client, Error, PendingCall};
+use compere_seal::{Binding, Rejection};
+use compere_server::{Call, FromCall, Log, Reply};
+use compere_types::jsonrpc::{Notification, Params};
+use compere_types::methods::{
+    CallTool, Cancelled, Complete, GetPrompt, Logged, Method, Notice, Progressed, ReadResource,
+};
+use compere_types::{
+    CallToolResult, Change, ErrorCode, ErrorObject, InputRequired, RawJson, RawObject, meta,
+};
+use serde_json::{Value, json};
+
+use super::Remote;
+use super::parked::{Flight, Step};
+use super::pool::Terms;
+
+/// The caller decides how long a call may be silent, and cancels it. This is only the ceiling.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60 * 60);
+
+impl Remote {
+    /// One round of a call.
+    pub(super) async fn forward(
+        &self,
+        call: &Call,
+        mut params: Params,
+    ) -> Result<Reply, ErrorObject> {
+        let state = self.open_state(call).await.map_err(|cause| invalid_state(call, cause))?;
+        params.fields.remove("requestState");
+        let terms = Terms::of(call);
+        let step = if self.needs_own_connection(&terms) {
+            params.fields.remove("inputResponses");
+            let flight = match state {
+                Some(ticket) => self.parked.resume(&ticket, call)?,
+                None => {
+                    let lease = self.lease(terms).await?;
+                    let request = self.request(lease.client(), call, params);
+                    Flight::start(lease, call, request.timeout(LONGEST_SILENCE))
+                }
+            };
+            flight.run(&self.parked, self.settings.round_timeout).await?
+        } else {
+            if let Some(state) = state.filter(|state| !state.is_empty()) {
+                params.fields.insert("requestState", state.as_str());
+            }
+            let request = self.on_shared(call, &terms, params).timeout(LONGEST_SILENCE);
+            Step::Done(request.once().await.map_err(failed)?)
+        };
+        match step {
+            Step::Asked(asked) => self.seal_state(call, asked).await,
+            Step::Done(result) => {
+                let mut members = result.members().map_err(unreadable)?;
+                let Some(kind) = members.remove("resultType") else { return reply(call, members) };
+                if kind.to_str().as_deref() != Some("input_required") {
+                    return Err(unreadable("its resultType is not one of the core's"));
+                }
+                let mut asked: InputRequired = members.to_json().decode().map_err(unreadable)?;
+                asked.meta.iter_mut().for_each(|members| drop(members.remove(meta::SERVER_INFO)));
+                self.seal_state(call, asked).await
+            }
+        }
+    }
+
+    /// A list. It asks nothing, so it need not have a connection to itself.
+    pub(super) async fn fetch(&self, call: &Call, params: Params) -> Result<RawJson, ErrorObject> {
+        let terms = Terms::of(call);
+        let request = match self.needs_own_connection(&terms) {
+            true => self.request(&self.client_for(terms).await?, call, params),
+            false => self.on_shared(call, &terms, params),
+        };
+        request.once().await.map_err(failed)
+    }
+
+    /// A legacy server learns what its client can do once, and does not say which call a question
+    /// or a log message is for.
+    fn needs_own_connection(&self, terms: &Terms) -> bool {
+        !self.shared.protocol_version().is_modern() && !terms.is_plain()
+    }
+
+    fn on_shared(&self, call: &Call, terms: &Terms, params: Params) -> PendingCall<RawJson> {
+        let mut request = self.request(&self.shared, call, params);
+        if self.shared.protocol_version().is_modern() {
+            request = request.meta(meta::CLIENT_CAPABILITIES, json!(terms.capabilities));
+            if let Some(level) = terms.log_level {
+                request = request.meta(meta::LOG_LEVEL, json!(level));
+            }
+        }
+        let call = call.clone();
+        request.on_notification(move |notification| pass_on(&call, notification))
+    }
+
+    fn request(&self, client: &Client, call: &Call, mut params: Params) -> PendingCall<RawJson> {
+        // These describe the caller's own hop.
+        let hop =
+            [meta::PROTOCOL_VERSION, meta::CLIENT_INFO, meta::CLIENT_CAPABILITIES, meta::LOG_LEVEL];
+        hop.iter().for_each(|key| drop(params.meta.remove(key)));
+        // A task would outlive the call, and nothing upstream would say whose it is.
+        params.fields.remove("task");
+        client.request_raw(call.method(), params)
+    }
+
+    /// The upstream sees one client, so it is here that state is bound to the caller.
+    fn binding(&self, call: &Call) -> Binding {
+        let arguments = call.params().fields.decode_key::<Value>("arguments");
+        let mut arguments = arguments.ok().flatten().unwrap_or_default();
+        arguments.sort_all_objects();
+        let parts = [
+            self.prefix.add(call.method()),
+            call.name().unwrap_or_default().into(),
+            arguments.to_string(),
+        ];
+        Binding::new("gateway")
+            .principal(call.identity().as_deref())
+            .request(&parts.each_ref().map(String::as_bytes))
+    }
+
+    pub(super) async fn open_state(&self, call: &Call) -> Result<Option<String>, Rejection> {
+        let Some(token) = call.params().fields.get("requestState") else { return Ok(None) };
+        let token = token.to_str().ok_or(Rejection::Malformed)?;
+        let opened = self.sealer.open(&self.binding(call), &token).await?;
+        String::from_utf8(opened.payload).map(Some).map_err(|_| Rejection::Malformed)
+    }
+
+    async fn seal_state(&self, call: &Call, asked: InputRequired) -> Result<Reply, ErrorObject> {
+        let expires = self.sealer.now() + self.settings.round_timeout;
+        let state = asked.request_state.as_deref().unwrap_or_default().as_bytes();
+        let sealed = self.sealer.seal(&self.binding(call), expires, state).await;
+        let sealed = sealed.map_err(|error| {
+            tracing::error!(%error, "State could not be sealed");
+            ErrorObject::internal("Internal error")
+        })?;
+        Ok(Reply::InputRequired(asked.request_state(sealed)))
+    }
+}
+
+/// A typed reply, which the server then fits to the caller's revision.
+fn reply(call: &Call, mut members: RawObject) -> Result<Reply, ErrorObject> {
+    if let Some(Ok(mut theirs)) = members.remove("_meta").as_ref().map(RawJson::members) {
+        theirs.remove(meta::SERVER_INFO);
+        if !theirs.is_empty() {
+            members.insert("_meta", theirs.to_json());
+        }
+    }
+    match call.method() {
+        CallTool::NAME => {
+            // As text, so that no number loses a digit.
+            let structured = members.remove("structuredContent");
+            members.to_json().decode().map(|mut result: CallToolResult| {
+                result.structured_content = structured;
+                Reply::Tool(result)
+            })
+        }
+        GetPrompt::NAME => members.to_json().decode().map(Reply::Prompt),
+        ReadResource::NAME => members.to_json().decode().map(Reply::Resource),
+        Complete::NAME => members.to_json().decode().map(Reply::Completion),
+        _ => Ok(Reply::Other(members)),
+    }
+    .map_err(unreadable)
+}
+
+/// Gives the caller a notification of its call. Changes go to all who listen, by another way.
+pub(super) fn pass_on(call: &Call, notification: &Notification) {
+    match notification.method() {
+        Progressed::NAME => {
+            if let Some(token) = call.params().meta.get(meta::PROGRESS_TOKEN) {
+                let mut progress = notification.clone();
+                progress.params.fields.insert(meta::PROGRESS_TOKEN, token.clone());
+                call.notify(progress);
+            }
+        }
+        Logged::NAME => {
+            if let (Ok(log), Some(message)) = (Log::from_call(call), notification.read::<Logged>())
+            {
+                log.send(&message);
+            }
+        }
+        Cancelled::NAME => {}
+        _ if Change::from_notification(notification).is_some() => {}
+        _ => call.notify(notification.clone()),
+    }
+}
+
+/// The upstream's own refusals pass. The rest may quote its stderr or its address, which are not
+/// for callers.
+pub(super) fn failed(error: Error) -> ErrorObject {
+    match error {
+        Error::Protocol(error) if !is_about_the_hop(&error) => error,
+        error => {
+            tracing::warn!(%error, "The upstream server failed");
+            ErrorObject::internal("The upstream server failed. The gateway's log has the cause.")
+        }
+    }
+}
+
+fn is_about_the_hop(error: &ErrorObject) -> bool {
+    matches!(error.code, ErrorCode::HEADER_MISMATCH | ErrorCode::UNSUPPORTED_VERSION)
+        || error.required_scopes().is_some()
+}
+
+pub(super) fn unreadable(cause: impl ToString) -> ErrorObject {
+    failed(Error::BadAnswer(compere_types::excerpt(&cause.to_string()).into()))
+}
+
+pub(super) fn invalid_state(call: &Call, cause: impl std::fmt::Display) -> ErrorObject {
+    tracing::warn!("requestState rejected on {}: {cause}", call.method());
+    ErrorObject::invalid_params("Invalid or expired requestState")
+        .data(json!({ "reason": "invalid_request_state" }))
+}
