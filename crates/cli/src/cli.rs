@@ -1,0 +1,83 @@
+//! The commands, and their help.
+
+use clap::{Parser, Subcommand};
+
+use crate::{bridge, doctor, install, list, new, requests};
+
+/// Call, examine and bridge MCP servers.
+///
+/// A server is a URL as the last word, or a command after `--`.
+#[derive(Parser)]
+#[command(
+    name = "compere",
+    version,
+    after_help = "Examples:
+  compere list http://127.0.0.1:8000/mcp
+  compere call forecast city=London -- python weather.py
+  compere doctor -- node server.js
+  compere bridge --http 127.0.0.1:8000 -- node server.js
+
+Exit status: 0 for success, 1 when the tool or a check failed, 2 for wrong usage or no connection."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// Print JSON, one value a line
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// Show the server's stderr, and this program's warnings
+    #[arg(long, short, global = true)]
+    pub(crate) verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// List a server's tools, prompts and resources
+    #[command(after_help = "Examples:
+  compere list -- node server.js
+  compere list --config .vscode/mcp.json")]
+    List(list::List),
+    /// Call a tool
+    #[command(after_help = "Examples:
+  compere call forecast city=London days=3 -- python weather.py
+  compere call search --input query.json https://mcp.example.com/mcp")]
+    Call(requests::Call),
+    /// Read a resource
+    #[command(after_help = "Example:\n  compere read weather://Cairo -- python weather.py")]
+    Read(requests::Read),
+    /// Fill in a prompt
+    #[command(after_help = "Example:\n  compere prompt review language=Rust -- node server.js")]
+    Prompt(requests::Prompt),
+    /// Print changes to the lists, and to any resources that are named, until Ctrl-C
+    #[command(
+        after_help = "Example:\n  compere listen bistro://bookings http://127.0.0.1:8000/mcp"
+    )]
+    Listen(requests::Listen),
+    /// Find out why a server does not work with a host
+    #[command(after_help = "Examples:
+  compere doctor -- node server.js
+  compere doctor --call book_table date=Friday https://mcp.example.com/mcp")]
+    Doctor(doctor::Doctor),
+    /// Serve a server to clients of every revision, on stdio or HTTP
+    #[command(after_help = "Examples:
+  compere bridge --http 127.0.0.1:8000 -- node old-server.js
+  compere bridge https://mcp.example.com/mcp")]
+    Bridge(bridge::Bridge),
+    /// Print a new key for sealed state
+    #[command(after_help = "Example:\n  export COMPERE_KEYS=$(compere keygen)")]
+    Keygen,
+    /// Make a small server project, with a test
+    #[command(after_help = "Example:\n  compere new weather")]
+    New(new::New),
+    /// Add a server to a host's config file
+    #[command(after_help = "Examples:
+  compere install weather --host claude-desktop -- python /srv/weather.py
+  compere install docs --file .vscode/mcp.json https://mcp.example.com/mcp")]
+    Install(install::Install),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(compere completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}

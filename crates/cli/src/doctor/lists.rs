@@ -1,0 +1,115 @@
+//! The lists, read as they are sent: a client would hide the very items that hosts choke on.
+
+use std::collections::{BTreeMap, HashSet};
+
+use compere_client::{Client, Error};
+use compere_types::jsonrpc::Params;
+use compere_types::methods::{
+    Discover, ListPrompts, ListResourceTemplates, ListResources, ListTools, Method,
+};
+use compere_types::{ErrorCode, excerpt};
+use serde_json::Value;
+
+use super::report::{Level, counted};
+use super::{Exam, schemas};
+use crate::arguments::each;
+
+const MOST_PAGES: usize = 1000;
+const MOST_BYTES: usize = 64 << 20;
+/// Model APIs take 64 characters, and hosts put the server's name in front.
+const LONGEST_NAME: usize = 64;
+
+impl Exam {
+    pub(super) async fn lists(&mut self, client: &Client) {
+        let has = client.server_capabilities();
+        let is_modern = client.protocol_version().is_modern();
+        let methods = [
+            (Discover::NAME, is_modern),
+            (ListTools::NAME, has.tools()),
+            (ListPrompts::NAME, has.prompts()),
+            (ListResources::NAME, has.resources()),
+            (ListResourceTemplates::NAME, has.resources()),
+        ];
+        let mut unhinted = Vec::new();
+        for (method, _) in methods.into_iter().filter(|(_, is_offered)| *is_offered) {
+            match pages(client, method).await {
+                Ok(pages) => {
+                    unhinted.extend((!pages.iter().all(has_hints)).then_some(method));
+                    if method == ListTools::NAME {
+                        self.tools(&Vec::from_iter(pages.iter().flat_map(|it| each(&it["tools"]))));
+                    }
+                }
+                Err(Error::Protocol(error))
+                    if error.code == ErrorCode::METHOD_NOT_FOUND
+                        && method == ListResourceTemplates::NAME => {}
+                Err(error) => self.explain("lists", &error),
+            }
+        }
+        if !has.tools() {
+            let level = if has.prompts() || has.resources() { Level::Warn } else { Level::Fail };
+            let fix = "Register the tools before serving, so that it declares `tools`.";
+            self.report.add(level, "tools", "Zero tools: it does not declare any.", fix);
+        }
+        if is_modern && !unhinted.is_empty() {
+            self.report.fail(
+                "cache",
+                format!("Cache hints are missing from {}.", unhinted.join(", ")),
+                "Give each result `ttlMs` (0 will do) and `cacheScope` (\"private\" will do).",
+            );
+        } else if is_modern {
+            self.report.pass("cache", "The lists have cache hints.");
+        }
+    }
+
+    fn tools(&mut self, tools: &[&Value]) {
+        if tools.is_empty() {
+            let fix = "Register the tools before serving, on the server that is served.";
+            return self.report.fail("tools", "Zero tools: its list is empty.", fix);
+        }
+        let name = |tool: &Value| tool["name"].as_str().unwrap_or_default().to_owned();
+        let mut counts = BTreeMap::<_, usize>::new();
+        tools.iter().for_each(|tool| *counts.entry(name(tool)).or_default() += 1);
+        for (name, count) in counts.iter().filter(|(_, count)| **count > 1) {
+            let message = format!("Duplicate tool: {:?} is listed {count} times.", excerpt(name));
+            self.report.fail("tools", message, "Give each tool a name of its own.");
+        }
+        self.report.pass("tools", format!("{}.", counted(tools.len(), "tool")));
+        for name in counts.keys() {
+            let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+            if !(1..=LONGEST_NAME).contains(&name.len()) || !name.chars().all(is_safe) {
+                let message = format!("Hosts refuse the tool name {:?}.", excerpt(name));
+                self.report.fail("names", message, "Use at most 64 letters, digits, `_` and `-`.");
+            }
+        }
+        for tool in tools {
+            for (level, what, fix) in schemas::faults(tool) {
+                let message = format!("Tool {:?}: {what}.", excerpt(&name(tool)));
+                self.report.add(level, "schemas", message, fix);
+            }
+        }
+        self.report.pass("schemas", "None has a form that hosts are known to refuse.");
+    }
+}
+
+fn has_hints(result: &Value) -> bool {
+    result["ttlMs"].as_f64().is_some_and(|ttl| ttl >= 0.0)
+        && matches!(result["cacheScope"].as_str(), Some("public" | "private"))
+}
+
+async fn pages(client: &Client, method: &str) -> Result<Vec<Value>, Error> {
+    let (mut pages, mut params, mut seen, mut size) =
+        (Vec::new(), Params::default(), HashSet::new(), 0);
+    while pages.len() < MOST_PAGES && size < MOST_BYTES {
+        let json = client.request_raw(method, params.clone()).await?;
+        size += json.as_str().len();
+        let page: Value = json.decode().map_err(|error| Error::BadAnswer(error.to_string()))?;
+        let cursor = page["nextCursor"].as_str().map(str::to_owned);
+        pages.push(page);
+        let Some(cursor) = cursor else { return Ok(pages) };
+        params.fields.insert("cursor", cursor.as_str());
+        if !seen.insert(cursor) {
+            break;
+        }
+    }
+    Err(Error::BadAnswer(format!("{method} has no last page")))
+}

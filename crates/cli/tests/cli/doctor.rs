@@ -1,0 +1,130 @@
+use std::time::Duration;
+
+use compere::http::HttpService;
+use compere::server::Fleet;
+use compere::types::Versions;
+use compere::{Progress, Server, Tool};
+use serde_json::{Value, json};
+
+use crate::{COMPERE, bistro, fake, run, serve, serve_app};
+
+const GUIDE: &str = include_str!("../../../../docs/cli.md");
+
+#[track_caller]
+fn assert_in_guide(output: &str) {
+    assert!(GUIDE.replace("\r\n", "\n").contains(output), "docs/cli.md must show:\n{output}");
+}
+
+#[tokio::test]
+async fn a_sound_server_passes_on_both_transports() {
+    let url = serve(bistro().build().unwrap()).await;
+    let ran = run(&["doctor", "--call", "book_table", "date=Friday", &url]).await;
+    ran.check(0, &["0 failures, 0 warnings"]);
+    assert_in_guide(&ran.out);
+
+    let ran = run(&["doctor", "--json", "--", COMPERE, "bridge", &url]).await;
+    let report: Value = ran.out.parse().unwrap();
+    assert_eq!((ran.status, report["revisions"].as_array().unwrap().len()), (0, 5));
+    assert!(report["findings"].as_array().unwrap().iter().all(|it| it["level"] == "ok"));
+}
+
+#[tokio::test]
+async fn only_the_revisions_that_work_are_reported_and_no_tool_is_called() {
+    let (called, calls) = std::sync::mpsc::channel();
+    let tool = Tool::new("launch", move || std::future::ready(called.send(()).is_ok().to_string()));
+    let versions = Versions::until(compere::types::ProtocolVersion::V2025_03_26);
+    let url = serve(bistro().tool(tool).protocol_versions(versions).build().unwrap()).await;
+    run(&["doctor", &url]).await.check(0, &["revisions   2025-03-26, 2024-11-05\n"]);
+    assert!(calls.try_recv().is_err());
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn stray_output_is_quoted() {
+    let url = serve(bistro().build().unwrap()).await;
+    let script = r#"echo "Starting up..."; exec "$0" bridge "$1""#;
+    let ran = run(&["doctor", "--", "sh", "-c", script, COMPERE, &url]).await;
+    ran.check(1, &["FAIL  stdout", "\"Starting up...\""]);
+    assert_in_guide(&ran.out);
+}
+
+#[tokio::test]
+async fn a_child_that_dies_has_its_stderr_shown() {
+    let ran = run(&["doctor", "--", COMPERE, "--no-such-flag"]).await;
+    ran.check(1, &["FAIL  process", "unexpected argument '--no-such-flag'", "Fix: "]);
+    run(&["doctor", "--", "no-such-program"]).await.check(2, &["Cannot start the server"]);
+}
+
+#[tokio::test]
+async fn faults_in_the_list_of_tools_are_named() {
+    let tool = |name: &str, schema| json!({ "name": name, "inputSchema": schema });
+    let plain = |name| tool(name, json!({ "type": "object" }));
+    let field = |schema| tool("t", json!({ "type": "object", "properties": { "f": schema } }));
+    for (tools, status, text) in [
+        (json!([]), 1, "Zero tools: its list is empty"),
+        (json!([plain("a"), plain("a")]), 1, r#"Duplicate tool: "a" is listed 2 times"#),
+        (json!([plain("a.b")]), 1, r#"Hosts refuse the tool name "a.b""#),
+        (json!([{ "name": "t" }]), 1, "its input is not an object"),
+        (json!([tool("t", json!({ "type": "object", "oneOf": [{}] }))]), 1, "`oneOf` at the root"),
+        (json!([field(json!({ "type": "text" }))]), 1, "`inputSchema` is not valid"),
+        (json!([field(json!({ "type": "object", "x-mcp-header": "F" }))]), 1, "x-mcp-header"),
+        (json!([field(json!({ "$ref": "#" }))]), 0, "`f` is a `$ref`"),
+        (json!([field(json!({ "type": ["string", "null"] }))]), 0, "`f` has a list of types"),
+        (json!([field(json!({ "type": "array" }))]), 0, "`f` is an array without one `items`"),
+        (json!([field(json!(true))]), 0, "`f` is a bare true or false"),
+    ] {
+        let url =
+            fake::listing(json!({ "tools": tools, "ttlMs": 0, "cacheScope": "public" })).await;
+        run(&["doctor", &url]).await.check(status, &[text, "Fix: "]);
+    }
+    let url = fake::listing(json!({ "tools": [plain("a")] })).await;
+    run(&["doctor", &url]).await.check(1, &["Cache hints are missing from tools/list."]);
+    let url = fake::listing(json!({ "tools": [], "nextCursor": "again" })).await;
+    run(&["doctor", &url]).await.check(1, &["tools/list has no last page"]);
+    let url = serve(Server::builder("empty", "1.0").build().unwrap()).await;
+    run(&["doctor", &url]).await.check(1, &["Zero tools: it does not declare any"]);
+}
+
+#[tokio::test]
+async fn refusals_of_the_host_and_the_origin_are_named() {
+    let service = HttpService::builder(bistro().build().unwrap()).build().unwrap();
+    let url = serve_app(|_| axum::Router::new().nest_service("/mcp", service)).await;
+    for (header, status, text) in [
+        ("Host: mcp.example.com", 421, "FAIL  host        HTTP 421"),
+        ("Origin: https://app.example.com", 403, "FAIL  origin      HTTP 403"),
+    ] {
+        run(&["doctor", "--header", header, &url]).await.check(1, &[text]);
+        run(&["doctor", &fake::refusing(status).await]).await.check(1, &[text]);
+    }
+}
+
+#[tokio::test]
+async fn replicas_that_share_nothing_lose_sessions_and_refuse_state() {
+    let doctor = async |url: String| run(&["doctor", "--call", "book_table", "date=x", &url]).await;
+    let apart = fake::balancing([(); 2].map(|()| bistro().build().unwrap())).await;
+    doctor(apart).await.check(1, &["FAIL  sessions", "FAIL  replicas", "Fleet::with_keys"]);
+
+    let key = run(&["keygen"]).await.out;
+    let replica = |()| bistro().fleet(Fleet::with_keys([key.trim()])).build().unwrap();
+    doctor(fake::balancing([(); 2].map(replica)).await).await.check(0, &["ok    replicas"]);
+
+    let (first, second) = (serve(replica(())).await, serve(bistro().build().unwrap()).await);
+    let words = ["doctor", "--call", "book_table", "date=x", "--replica", &second, &first];
+    run(&words).await.check(1, &["FAIL  replicas"]);
+}
+
+#[tokio::test]
+async fn a_buffering_proxy_is_named_in_either_era() {
+    let url = fake::buffering(bistro().build().unwrap()).await;
+    run(&["doctor", &url]).await.check(1, &["A buffering proxy: plain answers arrive"]);
+
+    // The command measures real time, so this tool must take some.
+    let slow = Tool::new("slow", |progress: Progress| async move {
+        progress.report(1, 2);
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        progress.report(2, 2);
+    });
+    let url = fake::buffering(bistro().tool(slow).build().unwrap()).await;
+    let words = ["doctor", "--protocol", "2025-06-18", "--call", "slow", &url];
+    run(&words).await.check(1, &["A buffering proxy: all the progress"]);
+}

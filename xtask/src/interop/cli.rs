@@ -1,0 +1,78 @@
+//! Runs the `compere` command on the other SDKs' servers and on our examples.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+
+use super::{MCP, NODE_PEERS, Report, command, python};
+use crate::process::{free_address, listen, read, run, serve_http};
+use crate::tools::{self, Npm, root};
+
+pub(super) fn check(report: &mut Report<'_>, programs: &Path) -> Result<()> {
+    let compere = |words: &[&str]| {
+        let mut command = Command::new(programs.join("compere"));
+        command.args(words);
+        command
+    };
+    let on_child = |words: &[&str], server: &[OsString]| {
+        let mut command = compere(words);
+        command.arg("--").args(server);
+        command
+    };
+    let node = Npm::install(NODE_PEERS)?;
+    let everything = [node.node.into(), node.folder.join("everything.mjs").into()];
+    let peer = root().join("tests/interop/python/peer.py");
+    let weather = [python(MCP)?.into(), peer.into(), "server".into(), "weather".into()];
+
+    report.case("cli list, server-everything", || {
+        prints(&mut on_child(&["list"], &everything), "echo(message)")
+    });
+    report.case("cli bridge, server-everything", || {
+        let address = free_address()?;
+        let mut bridge = on_child(&["bridge", "--http", &address], &everything);
+        let _bridge = listen(bridge.stderr(Stdio::null()), &address)?;
+        let url = format!("http://{address}/mcp");
+        for revision in ["2024-11-05", "2025-11-25", "2026-07-28"] {
+            let words = ["call", "get-sum", "a=20", "b=22", "--protocol", revision, &url];
+            prints(&mut compere(&words), "42")?;
+        }
+        // With nothing on stdin, the question is cancelled, and the server says so.
+        prints(&mut compere(&["call", "trigger-elicitation-request", &url]), "cancelled")?;
+        prints(&mut compere(&["doctor", &url]), "0 failures")
+    });
+    report.case("cli call, python", || {
+        prints(&mut on_child(&["call", "forecast", "city=London"], &weather), "Rain.")
+    });
+    for example in ["weather", "bistro"] {
+        report.case(&format!("cli doctor, {example}"), || {
+            let (program, clean) =
+                ([programs.join("examples").join(example).into()], "0 failures, 0 warnings");
+            prints(&mut on_child(&["doctor"], &program), clean)?;
+            let (_server, origin) = serve_http(&mut command(&program))?;
+            prints(&mut compere(&["doctor", &format!("{origin}/mcp")]), clean)
+        });
+    }
+    report.case("cli new", || {
+        let project = tools::scratch("new-project");
+        if project.exists() {
+            fs::remove_dir_all(&project)?;
+        }
+        read(compere(&["new", "--sdk"]).arg(root()).arg(&project))?;
+        // With the workspace's versions, profile and folder, most of it is already built.
+        fs::copy(root().join("Cargo.lock"), project.join("Cargo.lock"))?;
+        let mut test = tools::cargo();
+        test.current_dir(&project).env("CARGO_TARGET_DIR", tools::target());
+        test.args(["--config", "profile.dev.debug='line-tables-only'"]);
+        run(test.args(["--config", "profile.dev.package.'*'.debug=false", "test", "--quiet"]))
+    });
+    Ok(())
+}
+
+fn prints(command: &mut Command, expected: &str) -> Result<()> {
+    let output = read(command)?;
+    ensure!(output.contains(expected), "printed no {expected:?}:\n{output}");
+    Ok(())
+}
