@@ -46,6 +46,11 @@ pub(crate) fn check() -> Result<()> {
         &["--no-default-features", "--features", "server,stdio,validation"],
         &[WEB, &["compere-client"]],
     )?;
+    for name in ["compere-ext-apps", "compere-ext-skills", "compere-ext-tasks"] {
+        check(name, &[], &[&["compere-server", "compere-client", "tokio"]])?;
+        check(name, &["--features", "server"], &[WEB, &["compere-client"]])?;
+        check(name, &["--features", "client"], &[WEB, &["compere-server"]])?;
+    }
     check("compere-server", &["--no-default-features"], &[&["jsonschema"]])?;
     ensure!(faults.is_empty(), "{}", faults.join("\n"));
     println!("The crate graph keeps its rules.");

@@ -30,6 +30,15 @@ pub use compere_auth as auth;
 pub use compere_client as client;
 #[cfg(feature = "client")]
 pub use compere_client::Client;
+#[cfg(feature = "apps")]
+#[doc(inline)]
+pub use compere_ext_apps as apps;
+#[cfg(feature = "skills")]
+#[doc(inline)]
+pub use compere_ext_skills as skills;
+#[cfg(feature = "tasks")]
+#[doc(inline)]
+pub use compere_ext_tasks as tasks;
 #[cfg(feature = "http-server")]
 #[doc(inline)]
 pub use compere_http_server as http;

@@ -5,6 +5,8 @@
 
 pub(crate) mod oauth;
 
+mod catalog;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -197,6 +199,7 @@ pub(crate) fn check(filter: &str) -> Result<()> {
         }
     }
     oauth::check(&mut report, &programs)?;
+    catalog::check(&mut report, &programs)?;
     println!("{} passed, {} failed", report.passed, report.failed);
     ensure!(report.passed > 0 && report.failed == 0, "some pairings failed, or none ran");
     Ok(())
