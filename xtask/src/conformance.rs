@@ -60,6 +60,25 @@ pub(crate) fn check(prefix: &str) -> Result<()> {
     Ok(())
 }
 
+/// Runs every server scenario of `revisions` against `url`. All must pass.
+pub(crate) fn check_server(url: &str, revisions: &[&str]) -> Result<()> {
+    let suite = Npm::install("tests/fixtures/suite")?;
+    let all = runs(&read(suite.command("conformance").arg("list"))?);
+    for revision in revisions {
+        let (mut passed, mut count) = (0, 0);
+        for run in all.iter().filter(|run| run.role == "server" && run.revision == *revision) {
+            count += 1;
+            match run.judge(suite.command("conformance").args(["server", "--url", url])) {
+                Ok(()) => passed += 1,
+                Err(fault) => println!("FAILED {} at {revision}: {fault:#}", run.scenario),
+            }
+        }
+        println!("{passed}/{count} server scenarios passed at {revision}");
+        ensure!(count > 0 && passed == count, "some scenarios failed, or none ran");
+    }
+    Ok(())
+}
+
 /// Reads the suite's list, in which a scenario is `  - name [revision,revision]`.
 fn runs(list: &str) -> Vec<Run> {
     let (mut runs, mut role) = (Vec::new(), None);

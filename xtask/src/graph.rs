@@ -20,6 +20,8 @@ const RULES: &[(&str, &[&[&str]])] = &[
     ("compere-stdio", &[&["compere-server", "compere-client"], WEB]),
     ("compere-client", &[&["compere-server", "axum"]]),
     ("compere-http-server", &[&["compere-client", "reqwest", "rustls"]]),
+    ("compere-redis", &[&["compere-client", "hyper", "axum", "reqwest"]]),
+    ("compere-otel", &[WEB]),
     ("compere-http-client", &[&["compere-server", "compere-client"]]),
 ];
 

@@ -2,6 +2,7 @@
 
 mod bench;
 mod conformance;
+mod fleet;
 mod graph;
 mod interop;
 mod lint;
@@ -16,6 +17,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
 
   conformance [PREFIX]  run the official suite against the fixtures, or the scenarios that start so
   interop [TEXT]        run the other SDKs against this one, or the pairings that mention TEXT
+  fleet [STAGE]         run three replicas behind nginx and on Redis, and upset each in turn
   vectors DIR           check against the specification's schemas and examples, and RFC 6570's vectors
   bench [PREFIX..]      measure speed and memory against rmcp, or only the workloads that start so
   footprint             measure the build time, crate count and size of a small server
@@ -33,6 +35,7 @@ fn main() -> Result<()> {
         }
         ["bench", rest @ ..] => bench::speed(rest),
         ["footprint"] => bench::footprint(),
+        ["fleet", filter @ ..] => fleet::check(filter.first().unwrap_or(&"")),
         ["graph"] => graph::check(),
         ["lint"] => lint::check(),
         _ => bail!("{USAGE}"),

@@ -59,7 +59,24 @@ fn gather(pipe: Option<impl Read + Send + 'static>) -> std::thread::JoinHandle<V
 }
 
 /// A child that is killed when this is dropped.
-pub(crate) struct Running(Child);
+pub(crate) struct Running(pub(crate) Child);
+
+impl Running {
+    /// Sends SIGTERM, after which the child must end well, and before it would cut its calls short.
+    pub(crate) fn terminate(mut self) -> Result<()> {
+        // The shell's own `kill`, since not every system has the program.
+        run(Command::new("sh").args(["-c", r#"kill -TERM "$0""#, &self.0.id().to_string()]))?;
+        let deadline = Instant::now() + Duration::from_secs(20);
+        loop {
+            if let Some(status) = self.0.try_wait()? {
+                ensure!(status.success(), "SIGTERM ended it with {status}");
+                return Ok(());
+            }
+            ensure!(Instant::now() < deadline, "SIGTERM did not end it in time");
+            std::thread::sleep(TICK);
+        }
+    }
+}
 
 impl Drop for Running {
     fn drop(&mut self) {

@@ -22,8 +22,8 @@ pub(crate) const MCP: &str = "2.4.1";
 pub(crate) const OLD_MCP: [&str; 2] = ["1.7.1", "1.9.4"];
 pub(crate) const NODE_PEERS: &str = "tests/interop/node";
 
-const MODERN: &str = "2026-07-28";
-const LEGACY: &str = "2025-11-25";
+pub(crate) const MODERN: &str = "2026-07-28";
+pub(crate) const LEGACY: &str = "2025-11-25";
 /// Each client mode, and the revision that it must lead to.
 type Eras = &'static [(&'static str, &'static str)];
 const BOTH_ERAS: Eras = &[("auto", MODERN), ("legacy", LEGACY)];
@@ -168,6 +168,23 @@ fn pair(
     };
     let seen: Value = read(&mut client)?.parse()?;
     ensure!(seen == *expected, "saw {seen}, not {expected}");
+    Ok(())
+}
+
+/// Has the Python and TypeScript clients book at the bistro behind `url`, in both eras.
+pub(crate) fn book_with_official_clients(url: &str) -> Result<()> {
+    let node = Npm::install(NODE_PEERS)?;
+    for (name, program, script) in [
+        ("Python", python(MCP)?, root().join("tests/interop/python/peer.py")),
+        ("TypeScript", node.node.clone(), node.folder.join("peer.mjs")),
+    ] {
+        for (mode, version) in BOTH_ERAS {
+            let mut client = Command::new(&program);
+            let seen: Value = read(client.arg(&script).args(["client", mode, url]))?.parse()?;
+            ensure!(seen == expected("bistro", version), "the {name} client saw {seen}");
+            println!("The {name} client booked a table at {version}");
+        }
+    }
     Ok(())
 }
 
