@@ -6,6 +6,7 @@
 pub(crate) mod oauth;
 
 mod catalog;
+mod cli;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -217,6 +218,7 @@ pub(crate) fn check(filter: &str) -> Result<()> {
     }
     oauth::check(&mut report, &programs)?;
     catalog::check(&mut report, &programs)?;
+    cli::check(&mut report, &programs)?;
     println!("{} passed, {} failed", report.passed, report.failed);
     ensure!(report.passed > 0 && report.failed == 0, "some pairings failed, or none ran");
     Ok(())
