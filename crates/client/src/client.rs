@@ -215,23 +215,25 @@ impl Client {
         )
     }
 
-    fn current(&self) -> Arc<Link> {
+    /// The connection, unless a new one must be made.
+    pub(crate) fn open_link(&self) -> Result<Option<Arc<Link>>, Error> {
+        if self.0.is_closed.load(Ordering::Relaxed) {
+            return Err(Error::Closed("the client was closed".into()));
+        }
+        Ok(Some(self.current()).filter(|link| !link.exchange.is_closed()))
+    }
+
+    pub(crate) fn current(&self) -> Arc<Link> {
         lock(&self.0.link).clone()
     }
 
     /// A connection that is open. Of all the calls that find it closed, one reconnects.
     pub(crate) async fn link(&self) -> Result<Arc<Link>, Error> {
-        let usable = || match self.current() {
-            _ if self.0.is_closed.load(Ordering::Relaxed) => {
-                Err(Error::Closed("the client was closed".into()))
-            }
-            link => Ok(Some(link).filter(|link| !link.exchange.is_closed())),
-        };
-        if let Some(link) = usable()? {
+        if let Some(link) = self.open_link()? {
             return Ok(link);
         }
         let _alone = self.0.reconnecting.lock().await;
-        if let Some(link) = usable()? {
+        if let Some(link) = self.open_link()? {
             return Ok(link);
         }
         let (old, level) = (self.current(), *lock(&self.0.log_level));

@@ -95,11 +95,15 @@ impl Handshake<'_> {
                 biased;
                 probed = &mut probe => probed,
                 initialized = &mut initialize => match initialized {
-                    Err(Error::Protocol(refusal)) => {
+                    Err(
+                        refusal @ (Error::Protocol(_)
+                        | Error::NoCommonVersion(_)
+                        | Error::Status { status: 400 | 404 | 405, .. }),
+                    ) => {
                         let late = pauses.timeout(self.settings.probe_timeout, probe).await;
                         return match late {
                             Some(Ok(Probe::Modern(server))) => Ok(server),
-                            _ => Err(Error::Protocol(refusal)),
+                            _ => Err(refusal),
                         };
                     }
                     initialized => return initialized,

@@ -36,6 +36,20 @@ impl Options {
         });
     }
 
+    /// Waits for something that the call needs before it is sent, within the call's time limits.
+    pub(crate) async fn in_time<T>(
+        &self,
+        pauses: &compere_transport::Pauses,
+        wait: impl Future<Output = T>,
+    ) -> Result<T, Error> {
+        let clock = Clock::start(self.timeouts, self.spent, pauses);
+        tokio::select! {
+            biased;
+            done = wait => Ok(done),
+            timeout = clock.expired() => Err(timeout),
+        }
+    }
+
     pub(crate) fn observe(&self, notification: Notification) -> Option<Notification> {
         match &self.tap {
             Some(tap) => tap(notification),
@@ -61,6 +75,14 @@ pub(crate) fn unanswered() -> Error {
 impl Client {
     pub(crate) fn options(&self) -> Options {
         Options { timeouts: self.0.settings.timeouts, spent: Duration::ZERO, tap: None }
+    }
+
+    /// The connection. Making a new one counts against the call's time limits.
+    pub(crate) async fn link_in_time(&self, options: &Options) -> Result<Arc<Link>, Error> {
+        match self.open_link()? {
+            Some(link) => Ok(link),
+            None => Box::pin(options.in_time(&self.current().pauses, self.link())).await?,
+        }
     }
 
     /// Sends a request through the layers.
@@ -91,7 +113,7 @@ impl Client {
         let is_harmless = sending.is_repeatable || is_core && method != CallTool::NAME;
         let mut is_last_try = false;
         loop {
-            let link = self.link().await?;
+            let link = self.link_in_time(options).await?;
             match self.send_once(&link, method, params.clone(), sending, options).await {
                 Err(Error::SessionLost) if !is_last_try => {}
                 // A modern stream cannot be resumed, only asked for again.

@@ -43,11 +43,14 @@ impl KnownTools {
 }
 
 impl Link {
+    fn mirrors(&self) -> bool {
+        self.server.version.is_modern() && self.exchange.sends_headers()
+    }
+
     /// Notes `tool`, and says whether it may be shown: over HTTP, one with a bad header may not.
     pub(crate) fn learn(&self, tool: &ToolInfo) -> bool {
-        let mirrors = self.server.version.is_modern() && self.exchange.sends_headers();
         let mirrored =
-            if mirrors { MirroredParam::all_in(&tool.input_schema) } else { Ok(Vec::new()) };
+            if self.mirrors() { MirroredParam::all_in(&tool.input_schema) } else { Ok(Vec::new()) };
         let warn = |reason: &String| tracing::warn!(tool = ?tool.name, ?reason, "Left a tool out of the list");
         let Ok(mirrored) = mirrored.inspect_err(warn) else { return false };
         let known = Known {
@@ -72,7 +75,9 @@ impl Client {
         let name = params.fields.get_str("name").unwrap_or_default();
         let mut tool = self.known(&name, None, options).await?;
         let mut sent = self.send(CallTool::NAME, params, &tool.sending(params), options).await;
+        // Where no headers are sent, this code is the server's own, and says nothing of the tool.
         if matches!(&sent, Err(Error::Protocol(error)) if error.code == ErrorCode::HEADER_MISMATCH)
+            && self.current().mirrors()
         {
             // The tool has not run. Its definition may have changed since it was listed.
             tool = self.known(&name, Some(&tool), options).await?;
@@ -83,9 +88,10 @@ impl Client {
             && self.0.settings.checks_output
             && tool.check(result).is_err()
         {
-            let fresh = self.known(&name, Some(&tool), options).await?;
-            // A tool that has since left the list is still held to what it said.
-            let judge = if fresh.is_listed { &fresh } else { &tool };
+            // The tool has run, so a list that fails must not say that nothing was sent. One that
+            // has since left the list is still held to what it said.
+            let fresh = self.known(&name, Some(&tool), options).await;
+            let judge = fresh.ok().filter(|fresh| fresh.is_listed).unwrap_or(tool);
             judge
                 .check(result)
                 .map_err(|fault| Error::BadAnswer(format!("tool {name} {fault}")))?;
@@ -100,7 +106,7 @@ impl Client {
         stale: Option<&Arc<Known>>,
         options: &Options,
     ) -> Result<Arc<Known>, Error> {
-        let link = self.link().await?;
+        let link = self.link_in_time(options).await?;
         let usable = |link: &Link| {
             link.tools
                 .get(name)
@@ -109,17 +115,21 @@ impl Client {
         if let Some(known) = usable(&link) {
             return Ok(known);
         }
-        let _alone = link.tools.listing.lock().await;
+        let _alone = options.in_time(&link.pauses, link.tools.listing.lock()).await?;
         if let Some(known) = usable(&link) {
             return Ok(known);
         }
         link.tools.forget();
         match Box::pin(self.list_all::<compere_types::ListToolsResult>(options.timeouts)).await {
+            // The next call lists again, so that one failure does not end the checks.
+            Err(Error::Protocol(error)) if error.code == ErrorCode::INTERNAL_ERROR => {
+                return Ok(Arc::default());
+            }
             // A server need not list a tool in order to run it.
             Ok(_) | Err(Error::Protocol(_) | Error::BadAnswer(_)) => {}
             Err(error) => return Err(error),
         }
-        let link = self.link().await?;
+        let link = self.link_in_time(options).await?;
         Ok(lock(&link.tools.by_name).entry(name.to_owned()).or_default().clone())
     }
 }

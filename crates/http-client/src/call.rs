@@ -128,7 +128,7 @@ impl Call {
             {
                 Ok(Some(Response { id: Some(self.id.clone()), ..response }))
             }
-            Some(Err(malformed)) if status.is_success() && malformed.is_response => {
+            Some(Err(malformed)) if status.is_success() && malformed.may_be_response => {
                 Err(Error::BadAnswer(malformed.error.message))
             }
             _ => Err(refusal(&answer, &body)),
@@ -149,7 +149,7 @@ impl Call {
                     self.stage = Stage::Streaming(events);
                     return Ok(message);
                 }
-                Ok(Some(Err(malformed))) if malformed.is_response => {
+                Ok(Some(Err(malformed))) if malformed.may_be_response => {
                     return Err(Error::BadAnswer(malformed.error.message));
                 }
                 Ok(Some(Err(malformed))) => {

@@ -109,16 +109,26 @@ pub(crate) fn is_event_stream(response: &Response) -> bool {
 }
 
 pub(crate) fn refusal(response: &Response, body: &[u8]) -> Error {
-    let body = match response.headers().get(LOCATION) {
-        Some(location) if response.status().is_redirection() => location.as_bytes(),
-        _ => body,
-    };
+    let redirect = redirect(response);
+    let body = redirect.as_ref().map_or(body, String::as_bytes);
     let text =
         String::from_utf8_lossy(&body[..body.len().min(1024)]).replace(char::is_control, " ");
     Error::Status {
         status: response.status().as_u16(),
         body: compere_types::excerpt(text.trim()).into(),
     }
+}
+
+/// Where a redirect leads, without what it repeats of the request's URL, which may hold a key.
+fn redirect(response: &Response) -> Option<String> {
+    let location =
+        response.headers().get(LOCATION).filter(|_| response.status().is_redirection())?;
+    let to = response.url().join(location.to_str().ok()?).ok()?;
+    let path = match response.url().path().trim_end_matches('/') {
+        "" => to.path().to_owned(),
+        own => to.path().replace(own, "/…"),
+    };
+    Some(to.origin().ascii_serialization() + &path)
 }
 
 pub(crate) fn broken(error: reqwest::Error) -> Error {

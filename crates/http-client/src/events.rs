@@ -66,14 +66,15 @@ impl Events {
         self.parser.last_id.is_some()
     }
 
-    /// Waits as the server said, or longer each time, and asks for the rest of the stream.
+    /// Waits as the server said, but longer after each vain try, and asks for the rest of the stream.
     pub(crate) async fn resume(
         &mut self,
         endpoint: &Endpoint,
         mut headers: HeaderMap,
     ) -> Result<(), Error> {
         let backoff = (FIRST_DELAY * 2_u32.pow(self.fruitless.min(8))).min(LONGEST_BACKOFF);
-        tokio::time::sleep(self.parser.retry.unwrap_or(backoff).max(SHORTEST_DELAY)).await;
+        let least = if self.fruitless == 0 { SHORTEST_DELAY } else { backoff };
+        tokio::time::sleep(self.parser.retry.unwrap_or(backoff).max(least)).await;
         self.fruitless += 1;
         if let Some(id) =
             self.parser.last_id.as_deref().and_then(|id| HeaderValue::from_bytes(id).ok())
@@ -103,10 +104,28 @@ pub(crate) async fn open(endpoint: &Endpoint, headers: HeaderMap) -> Result<Resp
     }
 }
 
+/// Opens an event stream, with a few more tries if the failure may pass.
+pub(crate) async fn open_patiently(
+    endpoint: &Endpoint,
+    headers: HeaderMap,
+) -> Result<Response, Error> {
+    for doublings in 0..3 {
+        match open(endpoint, headers.clone()).await {
+            Err(error) if is_passing(&error) => {
+                tokio::time::sleep(FIRST_DELAY * (1 << doublings)).await
+            }
+            opened => return opened,
+        }
+    }
+    open(endpoint, headers).await
+}
+
 /// Whether trying the same request again might work.
 pub(crate) fn is_passing(error: &Error) -> bool {
     matches!(
         error,
-        Error::Unreachable(_) | Error::Closed(_) | Error::Status { status: 408 | 429 | 500.., .. }
+        Error::Unreachable(_)
+            | Error::Closed(_)
+            | Error::Status { status: 408 | 409 | 429 | 500.., .. }
     )
 }

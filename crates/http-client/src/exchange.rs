@@ -183,7 +183,7 @@ impl Exchange for HttpExchange {
                 // Only a legacy server has such a stream.
                 return stream::empty().boxed();
             }
-            match events::open(&shared.unawaited, headers).await {
+            match events::open_patiently(&shared.unawaited, headers).await {
                 Ok(response) => {
                     let events = Events::new(response, shared.endpoint.limits, false);
                     let messages = stream::unfold((shared, events), |(shared, mut events)| async {

@@ -1,5 +1,6 @@
 //! The HTTP+SSE transport of 2024-11-05, which is a duplex: one stream in, and POSTs out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use compere_transport::{Duplex, Error, Frame, Queue};
@@ -7,18 +8,23 @@ use compere_types::ErrorObject;
 use compere_types::jsonrpc::{Outline, Response};
 use reqwest::header::HeaderMap;
 use tokio::sync::Mutex;
+use tokio::task::JoinSet;
 
 use crate::endpoint::Endpoint;
 use crate::events::{self, Events};
 
 /// How long a stream may take to name its endpoint.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a message waits for the POSTs before it, to keep its order. Some servers answer a POST
+/// only when its call ends, and that call may need the next message.
+const TURN: Duration = Duration::from_millis(250);
 
 pub(crate) struct OldSse {
     events: Mutex<Events>,
     posts: Endpoint,
     /// Answers made here, for requests that the server refused to take.
-    refusals: Queue<Frame>,
+    refusals: Arc<Queue<Frame>>,
+    open_posts: Mutex<JoinSet<Result<(), Error>>>,
 }
 
 impl OldSse {
@@ -41,25 +47,38 @@ impl OldSse {
         let url = url.filter(|url| url.origin() == endpoint.url.origin());
         let posts =
             Endpoint { url: url.ok_or_else(|| bad("names another origin"))?, ..endpoint.clone() };
-        Ok(Self { events: Mutex::new(events), posts, refusals: Queue::default() })
+        Ok(Self {
+            events: Mutex::new(events),
+            posts,
+            refusals: Arc::default(),
+            open_posts: Mutex::default(),
+        })
+    }
+}
+
+async fn post(posts: Endpoint, refusals: Arc<Queue<Frame>>, message: String) -> Result<(), Error> {
+    let answer = posts.post(HeaderMap::new(), message.clone()).await?;
+    match posts.expect_success(answer).await {
+        // The server did not like this message, so only its own call fails.
+        Err(error @ Error::Status { status: 400 | 413 | 429 | 503, .. }) => {
+            let refused = Outline::of(message.as_bytes())
+                .refuse(ErrorObject::invalid_request(error.to_string()));
+            if let Some(response) = refused.into_response() {
+                refusals.push(Frame::Whole(Response::encode(&response).into()));
+            }
+            Ok(())
+        }
+        outcome => outcome.map(drop),
     }
 }
 
 impl Duplex for OldSse {
     async fn send(&self, messages: &[String]) -> Result<(), Error> {
+        let mut open = self.open_posts.lock().await;
         for message in messages {
-            let answer = self.posts.post(HeaderMap::new(), message.clone()).await?;
-            match self.posts.expect_success(answer).await {
-                Ok(_) => {}
-                // The server did not like this message, so only its own call fails.
-                Err(error @ Error::Status { status: 400 | 413 | 429 | 503, .. }) => {
-                    let refused = Outline::of(message.as_bytes())
-                        .refuse(ErrorObject::invalid_request(error.to_string()));
-                    if let Some(response) = refused.into_response() {
-                        self.refusals.push(Frame::Whole(Response::encode(&response).into()));
-                    }
-                }
-                Err(error) => return Err(error),
+            open.spawn(post(self.posts.clone(), self.refusals.clone(), message.clone()));
+            while let Ok(Some(ended)) = tokio::time::timeout(TURN, open.join_next()).await {
+                ended.map_err(|error| Error::Closed(error.to_string()))??;
             }
         }
         Ok(())

@@ -12,6 +12,8 @@ const LONGEST_MEMBER: usize = 512;
 /// The top level of a message that is too large, too deep or broken.
 #[derive(Debug, Default)]
 pub struct Outline {
+    /// Text that does not start with a brace is no message, even if it quotes one, as a log may.
+    first: Option<u8>,
     position: Position,
     member: Vec<u8>,
     id: Option<RequestId>,
@@ -30,6 +32,10 @@ impl Outline {
 
     /// Reads the next chunk.
     pub fn feed(&mut self, bytes: &[u8]) {
+        self.first = self.first.or_else(|| bytes.iter().copied().find(u8::is_ascii_graphic));
+        if self.first != Some(b'{') {
+            return;
+        }
         for &byte in bytes {
             let at_top = self.position.depth == 1;
             let is_structure = self.position.advance(byte);
