@@ -14,15 +14,16 @@ use crate::service::Shared;
 /// Counts the tasks, so that there is a bound on them and a shutdown can wait for them.
 pub(crate) struct Background {
     limit: usize,
-    tasks: watch::Sender<()>,
+    /// Each task holds a receiver. The value says whether they must stop.
+    tasks: watch::Sender<bool>,
 }
 
 /// The right to run one task.
-pub(crate) struct Slot(watch::Receiver<()>);
+pub(crate) struct Slot(watch::Receiver<bool>);
 
 impl Background {
     pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, tasks: watch::Sender::new(()) }
+        Self { limit, tasks: watch::Sender::new(false) }
     }
 
     pub(crate) fn slot(&self) -> Option<Slot> {
@@ -40,15 +41,23 @@ impl Background {
     pub(crate) async fn idle(&self) {
         self.tasks.closed().await;
     }
+
+    /// Ends every task, those that start later too.
+    pub(crate) fn stop(&self) {
+        self.tasks.send_replace(true);
+    }
 }
 
 impl Slot {
-    pub(crate) fn spawn(self, work: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn spawn(mut self, work: impl Future<Output = ()> + Send + 'static) {
         // This may be called from a drop, while the runtime shuts down.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move {
-                work.await;
-                drop(self.0);
+                tokio::select! {
+                    biased;
+                    Ok(_) = self.0.wait_for(|&must_stop| must_stop) => {}
+                    () = work => {}
+                }
             });
         }
     }

@@ -190,6 +190,7 @@ impl HttpBuilder {
             replay: Replay::new(settings.max_replay_size),
             old_streams: OldStreams::default(),
             is_stopping: false.into(),
+            is_draining: false.into(),
             server,
             guard,
             gate,

@@ -171,8 +171,9 @@ pub(crate) async fn get(shared: &Arc<Shared>, head: &Head) -> Outcome {
 
 pub(crate) async fn delete(shared: &Shared, head: &Head) -> Outcome {
     let id = head.text(headers::SESSION_ID)?.filter(|_| !keeps_nothing(shared));
-    let removed =
-        shared.server.sessions().remove(id.ok_or_else(Refusal::not_allowed)?, head.principal());
+    let id = id.ok_or_else(Refusal::not_allowed)?;
+    modern::check_version_header(shared, head)?;
+    let removed = shared.server.sessions().remove(id, head.principal());
     if removed.await.map_err(Refusal::busy)? {
         Ok(empty(StatusCode::OK))
     } else {

@@ -115,6 +115,8 @@ impl Listener {
         let (stopping, mut connections) = (watch::Sender::new(()), JoinSet::new());
         loop {
             tokio::select! {
+                // The first poll of `stop` installs the signal handlers, which must precede any call.
+                biased;
                 () = &mut stop => break,
                 Some(_) = connections.join_next() => {}
                 accepted = self.socket.accept() => match accepted {
@@ -146,6 +148,7 @@ impl Listener {
             }
         };
         if tokio::time::timeout(self.shutdown_timeout, finish).await.is_err() {
+            service.0.background.stop();
             tracing::warn!("Calls were still running at `shutdown_timeout`, and were stopped");
         }
     }

@@ -21,6 +21,9 @@ pub(crate) async fn call(shared: &Shared, head: Head, request: Request) -> Outco
         return Err(Refusal::not_acceptable().with_id(Some(request.id)));
     }
     let expiry = is_listen.then(|| access::expiry(&head)).flatten();
+    if is_listen {
+        shared.check_open().map_err(|refusal| refusal.with_id(Some(request.id.clone())))?;
+    }
     let mut running = adapter::call_modern(&shared.server, request, head.envelope);
     let was_refused = !running.is_working();
     let may_stream = is_listen || shared.settings.may_stream(head.accepts);

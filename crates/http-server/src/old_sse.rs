@@ -39,6 +39,7 @@ pub(crate) fn stream_id(shared: &Shared, head: &Head) -> Option<String> {
 
 pub(crate) async fn open(shared: &Arc<Shared>, head: &Head) -> Outcome {
     shared.server.can_listen().await.map_err(Refusal::busy)?;
+    shared.check_open()?;
     let session = Session::new();
     let changes = session.changes(&shared.server).map_err(Refusal::busy)?;
     let id = shared

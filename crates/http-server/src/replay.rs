@@ -161,6 +161,7 @@ pub(crate) async fn get_stream(
     match shared.replay.find(&key).filter(has_more) {
         Some(log) => Ok(attach(shared, log, key.1, after, can_poll(session))),
         None if key.1 == GET_STREAM => {
+            shared.check_open()?;
             shared.server.can_listen().await.map_err(Refusal::busy)?;
             let changes = session.changes(&shared.server).map_err(Refusal::busy)?;
             // The stream that the client means is gone, and with it any changes since.
@@ -261,15 +262,13 @@ async fn fill(
 }
 
 fn attach(shared: &Shared, log: Log, stream: u64, after: Option<u64>, can_poll: bool) -> Response {
+    let (mut me, mut sent) = (0, 0);
     log.send_modify(|state| {
         state.sent = after.unwrap_or(state.sent).clamp(state.start(), state.newest);
         state.reader += 1;
         (state.is_attached, state.is_released) = (true, false);
+        (me, sent) = (state.reader, state.sent);
     });
-    let (me, sent) = {
-        let state = log.borrow();
-        (state.reader, state.sent)
-    };
     let first = match can_poll {
         true => format!("id: {stream}-{sent}\nretry: {RETRY_MS}\ndata: \n\n").into(),
         false => COMMENT,

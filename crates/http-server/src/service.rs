@@ -41,6 +41,18 @@ pub(crate) struct Shared {
     pub(crate) replay: Replay,
     pub(crate) old_streams: OldStreams,
     pub(crate) is_stopping: AtomicBool,
+    pub(crate) is_draining: AtomicBool,
+}
+
+impl Shared {
+    /// Refuses a new stream of changes after a drain, which it would hold up for ever.
+    pub(crate) fn check_open(&self) -> Result<(), Refusal> {
+        if self.is_draining.load(Ordering::SeqCst) {
+            let error = compere_types::ErrorObject::internal("The server is stopping. Try again.");
+            return Err(Refusal::busy(error));
+        }
+        Ok(())
+    }
 }
 
 impl HttpService {
@@ -59,6 +71,7 @@ impl HttpService {
     /// whose client has gone. An app with its own listener calls this when it starts to shut down.
     pub async fn drain(&self) {
         self.0.is_stopping.store(true, Ordering::Relaxed);
+        self.0.is_draining.store(true, Ordering::SeqCst);
         self.0.server.end_streams();
         self.0.background.idle().await;
         self.0.server.flush_bus().await;

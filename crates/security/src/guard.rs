@@ -79,6 +79,12 @@ impl Guard {
             let values = request.headers().get_all(name).into_iter();
             values.map(|value| value.to_str().unwrap_or_default())
         };
+        // First, since a bad origin must get 403 even if the host is bad too.
+        if let Some(origin) = texts(ORIGIN).find(|text| !Pattern::any_allows(&lists.origins, text))
+        {
+            tracing::warn!("Invalid Origin header: {origin:?}. To allow it, set `allow_origin`.");
+            return Err(Refusal::Origin);
+        }
         // HTTP/2 has the authority in the URI, and may have a Host header too.
         let authority = request.uri().authority().map(http::uri::Authority::as_str);
         let mut hosts = authority.into_iter().chain(texts(HOST));
@@ -89,11 +95,6 @@ impl Guard {
                 "Invalid Host header: {host:?}. To allow it, set `public_url` or `allow_host`."
             );
             return Err(Refusal::Host);
-        }
-        if let Some(origin) = texts(ORIGIN).find(|text| !Pattern::any_allows(&lists.origins, text))
-        {
-            tracing::warn!("Invalid Origin header: {origin:?}. To allow it, set `allow_origin`.");
-            return Err(Refusal::Origin);
         }
         Ok(())
     }

@@ -19,6 +19,8 @@ use crate::{Call, Reply, Server};
 
 /// Changes that wait for one stream. A reader that falls further behind is closed.
 const BACKLOG: usize = 1024;
+/// Bytes for each subscription that is allowed. A session keeps its URIs with no connection open.
+const MEAN_URI: usize = 128;
 
 pub(crate) struct Hub {
     limit: usize,
@@ -67,11 +69,18 @@ impl Hub {
             }
             // A change only says to fetch again, so one that is already waiting covers a repeat.
             let keeps_up = subscriber.changes.edit(|waiting| {
+                if waiting.len() >= BACKLOG {
+                    if waiting.contains(&change) {
+                        return true;
+                    }
+                    let mut seen = HashSet::new();
+                    waiting.retain(|change| seen.insert(change.clone()));
+                }
                 let has_room = waiting.len() < BACKLOG;
                 if has_room {
                     waiting.push_back(change.clone());
                 }
-                has_room || waiting.contains(&change)
+                has_room
             });
             if keeps_up == Some(false) {
                 tracing::warn!("Closing a listen stream that is {BACKLOG} changes behind");
@@ -95,11 +104,18 @@ impl Interest {
         check_uri(server, uri)?;
         let (change, limit) = (Change::Resource(uri.into()), server.0.settings.max_subscriptions);
         let mut wanted = lock(&self.0);
-        let lists = [Change::Tools, Change::Prompts, Change::Resources];
-        let resources = wanted.len() - lists.iter().filter(|list| wanted.contains(list)).count();
-        if resources >= limit && !wanted.contains(&change) {
+        if wanted.contains(&change) {
+            return Ok(());
+        }
+        let (count, size) = wanted.iter().fold((1, uri.len()), |(count, size), held| match held {
+            Change::Resource(uri) => (count + 1, size + uri.len()),
+            _ => (count, size),
+        });
+        check_count(count, limit)?;
+        let most = limit.saturating_mul(MEAN_URI).max(server.0.settings.max_uri_length);
+        if size > most {
             return Err(ErrorObject::invalid_params(format!(
-                "Too many subscriptions: the limit is {limit}. Drop some, or raise \
+                "Too many subscriptions: the limit is {most} bytes of URIs. Drop some, or raise \
                  `max_subscriptions`."
             )));
         }
@@ -140,6 +156,15 @@ impl Drop for Subscription {
     }
 }
 
+fn check_count(count: usize, limit: usize) -> Result<(), ErrorObject> {
+    if count <= limit {
+        return Ok(());
+    }
+    Err(ErrorObject::invalid_params(format!(
+        "Too many subscriptions: the limit is {limit}. Drop some, or raise `max_subscriptions`."
+    )))
+}
+
 pub(crate) fn check_uri(server: &Server, uri: &str) -> Result<(), ErrorObject> {
     let limit = server.0.settings.max_uri_length;
     if uri.len() <= limit {
@@ -155,6 +180,8 @@ pub(crate) fn listen(call: &Call, offered: &ServerCapabilities) -> Result<Answer
     let params: ListenParams =
         call.params().decode().map_err(|error| ErrorObject::undecodable_params(&error))?;
     let filter = params.notifications.offered_by(offered);
+    // Repeats count too, since each is looked up and acknowledged.
+    check_count(filter.uris().len(), call.server.0.settings.max_subscriptions)?;
     let interest = Arc::new(Interest::default());
     interest.add_lists(&filter);
     filter.uris().iter().try_for_each(|uri| interest.add_resource(&call.server, uri))?;

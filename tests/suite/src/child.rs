@@ -62,7 +62,7 @@ fn old_server(on_probe: fn()) -> std::io::Result<()> {
     Ok(())
 }
 
-#[tokio::main(flavor = "current_thread")]
+#[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let tools = [chatter, dawdle, die, pid, variables, launch];

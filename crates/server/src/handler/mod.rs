@@ -81,7 +81,10 @@ pub struct Blocking<F>(F);
 
 async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let span = Span::current();
-    match tokio::task::spawn_blocking(move || span.in_scope(work)).await {
+    // In a set, so that a call that is cancelled while it waits for a thread never starts.
+    let mut job = tokio::task::JoinSet::new();
+    job.spawn_blocking(move || span.in_scope(work));
+    match job.join_next().await.expect("one job was spawned") {
         Ok(output) => output,
         Err(error) => match error.try_into_panic() {
             Ok(panic) => std::panic::resume_unwind(panic),

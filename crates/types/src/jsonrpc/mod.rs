@@ -113,9 +113,11 @@ impl Request {
         self.params.meta.get_str(crate::meta::PROTOCOL_VERSION)
     }
 
-    /// The progress token in `_meta`, if there is a valid one.
+    /// The progress token in `_meta`, if there is a valid one. One of over 1 KiB is ignored, since
+    /// every report would hold a copy.
     pub fn progress_token(&self) -> Option<RequestId> {
-        RequestId::from_raw(self.params.meta.get(crate::meta::PROGRESS_TOKEN)?)
+        let token = self.params.meta.get(crate::meta::PROGRESS_TOKEN);
+        RequestId::from_raw(token.filter(|token| token.as_str().len() <= 1 << 10)?)
     }
 
     /// The response that gives this request `outcome`.

@@ -112,7 +112,7 @@ async fn a_stream_that_ends_unanswered_is_resent_only_if_that_is_harmless() {
 #[tokio::test]
 async fn whatever_comes_in_place_of_an_answer_settles_the_call() {
     type Script = fn() -> axum::response::Response;
-    let cases: [(Script, &str); 6] = [
+    let cases: [(Script, &str); 7] = [
         (
             || {
                 (
@@ -126,6 +126,7 @@ async fn whatever_comes_in_place_of_an_answer_settles_the_call() {
         (|| (status(502), "upstream\ndown").into_response(), "HTTP 502: upstream down"),
         (|| status(202).into_response(), "HTTP 202"),
         (|| events(""), "without an answer"),
+        (|| events(endless("data: {\"jsonrpc\":\"2.0\",\"id\":1}\n\n".into())), "`result`"),
         (|| events(endless(format!("data: {}", "x".repeat(5000)))), "max_message_size"),
         (|| endless("x".repeat(5000)).into_response(), "max_message_size"),
     ];
@@ -292,4 +293,61 @@ async fn a_tool_with_a_bad_header_mark_is_left_out_and_a_stale_one_is_listed_aga
     assert_eq!(client.list_tools().await.unwrap().len(), 1);
     client.call_tool("good", json!({ "a": "x" })).await.unwrap();
     assert_eq!(mock.seen("tools/call")[0].headers["mcp-param-old"], "x");
+}
+
+#[tokio::test]
+async fn a_redirect_that_is_not_followed_does_not_show_the_urls_key() {
+    let mock = Mock::start(MODERN, |seen| {
+        Some(
+            (status(301), [("location", format!("https://new.example{}", seen.uri))])
+                .into_response(),
+        )
+    })
+    .await;
+    let error = client().connect(format!("{}/secret?key=secret", mock.url)).await.unwrap_err();
+    assert_has(&error, "https://new.example/…");
+    assert!(!format!("{error} {error:?}").contains("secret"), "{error}");
+}
+
+#[tokio::test]
+async fn a_legacy_servers_own_32020_does_not_run_the_tool_again() {
+    let mock = Mock::start(LEGACY, |seen| {
+        let error = json!({ "code": -32020, "message": "Out of stock" });
+        let answer = json!({ "jsonrpc": "2.0", "id": seen.body["id"], "error": error });
+        (seen.method == "tools/call").then(|| events(format!("data: {answer}\n\n")))
+    })
+    .await;
+    let client = client().connect(&mock.url).await.unwrap();
+    assert_eq!(protocol_error(client.call_tool("buy", ()).await).message, "Out of stock");
+    assert_eq!(mock.seen("tools/call").len(), 1);
+}
+
+#[tokio::test]
+async fn a_list_that_fails_neither_ends_the_checks_nor_hides_that_the_tool_ran() {
+    let mock = Mock::start(MODERN, |seen| match (seen.method.as_str(), seen.repeat) {
+        ("tools/list", 0) => {
+            let error = json!({ "code": -32603, "message": "Not now" });
+            let answer = json!({ "jsonrpc": "2.0", "id": seen.body["id"], "error": error });
+            Some(events(format!("data: {answer}\n\n")))
+        }
+        ("tools/list", 1) => Some(seen.answer(json!({ "tools": [
+            { "name": "buy", "inputSchema": {}, "outputSchema": { "type": "object" } },
+        ] }))),
+        ("tools/list", _) => Some(status(503).into_response()),
+        _ => None,
+    })
+    .await;
+    let client = client().connect(&mock.url).await.unwrap();
+    client.call_tool("buy", ()).await.unwrap();
+    assert_has(client.call_tool("buy", ()).await.unwrap_err(), "gave no structured output");
+}
+
+#[tokio::test]
+async fn a_get_stream_that_fails_at_first_is_asked_for_again() {
+    let mock = Mock::start(LEGACY, |seen| {
+        (seen.method == "GET" && seen.repeat == 0).then(|| status(503).into_response())
+    })
+    .await;
+    let _client = client().connect(&mock.url).await.unwrap();
+    assert_eq!(mock.wait_for("GET", 1).await.headers["mcp-session-id"], "0");
 }

@@ -52,12 +52,15 @@ async fn any_answer_to_the_probe_but_a_modern_one_leads_to_initialize() {
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_modern_server_that_answers_the_probe_late_is_still_found() {
-    let (wire, far) = Wire::new();
-    let connecting = tokio::spawn(Client::connect(far));
-    let (probe, hello) = (wire.receive().await, wire.receive().await);
-    wire.send(error_for(&hello, -32601, Value::Null)).await;
-    wire.send(result_for(&probe, handshake(MODERN))).await;
-    assert_eq!(connecting.await.unwrap().unwrap().protocol_version(), MODERN);
+    for (code, data) in [(-32601, Value::Null), (-32022, json!({ "supported": [MODERN] }))] {
+        let (wire, far) = Wire::new();
+        let connecting = tokio::spawn(Client::connect(far));
+        let (probe, hello) = (wire.receive().await, wire.receive().await);
+        wire.send(error_for(&hello, code, data)).await;
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        wire.send(result_for(&probe, handshake(MODERN))).await;
+        assert_eq!(connecting.await.unwrap().unwrap().protocol_version(), MODERN);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -76,6 +79,8 @@ async fn junk_from_the_server_is_skipped_and_not_answered() {
     let asked = wire.receive().await;
     for line in [
         "Listening...",
+        &format!(r#"[INFO] Saved {{"id":{}}}"#, asked["id"]),
+        &format!("Received {asked}"),
         "{",
         "[]",
         r#"{"level":"info"}"#,

@@ -137,9 +137,7 @@ async fn shutdown_does_not_wait_for_ever_on_a_stuck_call() {
         let _call = gate.hold(client.call_tool("wait", ())).await;
         stop.open.give();
         settles(serving).await.unwrap();
-        if version.is_modern() {
-            settles(gate.abandoned.take()).await;
-        }
+        settles(gate.abandoned.take()).await;
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod asking;
+mod bounds;
 mod building;
 #[cfg(unix)]
 mod busy_handler;
