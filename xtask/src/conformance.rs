@@ -13,6 +13,8 @@ use crate::tools::{self, Npm};
 
 /// How the suite lists a scenario that belongs to no revision.
 const EXTENSION: &str = "extension";
+/// None of its checks runs, so it can neither pass nor fail. tests/extensions covers its subject.
+const SKIPPED_BY_THE_SUITE: &str = "tasks-status-notifications";
 const ROLES: [&str; 2] = ["server", "client"];
 
 /// One scenario at one revision.
@@ -25,16 +27,12 @@ struct Run {
 pub(crate) fn check(prefix: &str) -> Result<()> {
     let (suite, programs) = (Npm::install("tests/fixtures/suite")?, tools::programs()?);
     let (_server, origin) = serve_http(&mut Command::new(programs.join("conformance-server")))?;
-    let expected = fs::read_to_string(tools::root().join("tests/fixtures/expected-failures.txt"))?;
-    let is_expected = |name: &str| {
-        expected.lines().any(|line| {
-            line == name || line.strip_suffix('*').is_some_and(|start| name.starts_with(start))
-        })
-    };
-
-    let runs = runs(&read(suite.command("conformance").arg("list"))?);
-    let (mut table, mut surprises) = (BTreeMap::<_, (usize, usize)>::new(), 0);
-    for run in runs.iter().filter(|run| run.scenario.starts_with(prefix)) {
+    let mut runs = runs(&read(suite.command("conformance").arg("list"))?);
+    runs.retain(|run| run.scenario.starts_with(prefix));
+    for run in runs.extract_if(.., |run| run.scenario == SKIPPED_BY_THE_SUITE) {
+        println!("Left out {}: the suite skips it, whatever the server", run.scenario);
+    }
+    let passes = |run: &Run| {
         let mut command = suite.command("conformance");
         match run.role {
             "server" => command.args(["server", "--url", &format!("{origin}/mcp")]),
@@ -43,20 +41,26 @@ pub(crate) fn check(prefix: &str) -> Result<()> {
                 .args(["client", "--command", r#""$FIXTURE""#])
                 .env("FIXTURE", programs.join("conformance-client")),
         };
-        let outcome = run.judge(&mut command);
+        let Run { role, scenario, revision } = run;
+        let report = |fault: &_| println!("FAILED {role} {scenario} at {revision}: {fault:#}");
+        run.judge(&mut command).inspect_err(report).is_ok()
+    };
+    // The server's scenarios share a server, so only the two roles run side by side.
+    let outcomes = std::thread::scope(|scope| {
+        let threads = ROLES.map(|role| {
+            let own = runs.iter().filter(move |run| run.role == role);
+            scope.spawn(|| own.map(|run| (run, passes(run))).collect::<Vec<_>>())
+        });
+        threads.map(|thread| thread.join().expect("judging does not panic")).concat()
+    });
+    let mut table = BTreeMap::<_, (usize, usize)>::new();
+    for (run, passed) in &outcomes {
         let cell = table.entry((run.revision.as_str(), run.role)).or_default();
-        *cell = (cell.0 + usize::from(outcome.is_ok()), cell.1 + 1);
-        let label = format!("{} {} at {}", run.role, run.scenario, run.revision);
-        match (outcome, is_expected(&run.scenario)) {
-            (Err(fault), false) => println!("FAILED {label}: {fault:#}"),
-            (Ok(()), true) => println!("PASSED {label}: take it off the expected failures"),
-            _ => continue,
-        }
-        surprises += 1;
+        *cell = (cell.0 + usize::from(*passed), cell.1 + 1);
     }
     print_table(&table);
     ensure!(!table.is_empty(), "no scenario starts with {prefix:?}");
-    ensure!(surprises == 0, "{surprises} runs did not go as expected");
+    ensure!(outcomes.iter().all(|(_, passed)| *passed), "some scenarios failed");
     Ok(())
 }
 
@@ -107,8 +111,10 @@ fn runs(list: &str) -> Vec<Run> {
 impl Run {
     /// Stricter than the suite: a warning does not pass, and nor does a run that checked nothing.
     fn judge(&self, command: &mut Command) -> Result<()> {
-        let results =
-            tools::scratch("conformance-results").join(&self.revision).join(&self.scenario);
+        let results = tools::scratch("conformance-results")
+            .join(self.role)
+            .join(&self.revision)
+            .join(&self.scenario);
         let _ = fs::remove_dir_all(&results);
         command.args(["--scenario", &self.scenario, "--output-dir"]).arg(&results);
         if self.revision != EXTENSION {

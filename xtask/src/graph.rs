@@ -21,6 +21,8 @@ const RULES: &[(&str, &[&[&str]])] = &[
     ("compere-client", &[&["compere-server", "axum"]]),
     ("compere-http-server", &[&["compere-client", "reqwest", "rustls"]]),
     ("compere-redis", &[&["compere-client", "hyper", "axum", "reqwest"]]),
+    ("compere-auth", &[&["compere-server", "compere-client", "axum"]]),
+    ("compere-testing", &[&["compere-server"], WEB]),
     ("compere-otel", &[WEB]),
     ("compere-http-client", &[&["compere-server", "compere-client"]]),
 ];
