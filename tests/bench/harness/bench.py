@@ -100,7 +100,7 @@ def measure(contestants: Contestants, rounds: int) -> dict[str, list[Sample]]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
     parser.add_argument("prefix", nargs="*", help="run only the workloads whose names start so")
-    parser.add_argument("--rounds", type=int, default=7, help="growth gets three at most")
+    parser.add_argument("--rounds", type=int, default=5, help="growth gets three at most")
     parser.add_argument("--seconds", type=int, default=2, help="the length of one round")
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peers", type=Path, required=True, help=argparse.SUPPRESS)

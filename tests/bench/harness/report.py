@@ -54,7 +54,7 @@ def chart(results: list[Result]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{bottom + 12}" '
         'font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="12" y="22" font-weight="bold">Compère as a ratio to rmcp. Lower is better; a tick is the target.</text>',
+        '<text x="12" y="22" font-weight="bold">Ratio to rmcp. Lower is better; a tick is the target.</text>',
         f'<text x="{left + scale:.0f}" y="{top - 8}" text-anchor="middle">rmcp</text>',
         f'<path d="M{left + scale:.0f} {top - 4}V{bottom}" stroke="#888" stroke-dasharray="4"/>',
     ]

@@ -24,7 +24,9 @@ PUBLISH = Call("tools/call", {"name": "publish"}, lambda _: True)
 
 
 @contextmanager
-def http_load(call: Call, connections: int, server: Program, seconds: int, sessions: int = 0, tools: int = 0) -> Iterator[Round]:
+def http_load(
+    call: Call, connections: int, server: Program, seconds: int, sessions: int = 0, tools: int = 0
+) -> Iterator[Round]:
     """Each round opens its own `sessions` and spreads the calls over them; with none, calls are stateless."""
     version = LEGACY if sessions else MODERN
     with closing(HttpProcess(server, "--tools", str(tools))) as process, tempfile.TemporaryDirectory() as folder:
@@ -89,7 +91,11 @@ def stdio_load(window: int, server: Program, seconds: int) -> Iterator[Round]:
         if ids != set(range(next_id, next_id + len(answers))) and not server.is_floor:
             raise Failure("wrong ids")
         next_id += len(answers)
-        return {**sample, "cpu us/req": cpu / len(answers)} if window == 1 else {"cpu us/req": cpu / len(answers), **sample}
+        return (
+            {**sample, "cpu us/req": cpu / len(answers)}
+            if window == 1
+            else {"cpu us/req": cpu / len(answers), **sample}
+        )
 
     with closing(Process(server)) as process:
         ADD.verify(process.round_trip(template % 1))
@@ -162,7 +168,10 @@ def publish(count: int, server: Program) -> Sample:
         process.check(PUBLISH)
         for stream in streams:
             read_until(stream, b"notifications/tools/list_changed")
-        return {"cpu us/stream": (process.cpu_us() - cpu) / count, "KiB/stream": (process.memory_kib() - memory) / count}
+        return {
+            "cpu us/stream": (process.cpu_us() - cpu) / count,
+            "KiB/stream": (process.memory_kib() - memory) / count,
+        }
 
 
 @contextmanager

@@ -27,7 +27,7 @@ async fn main() -> Result<(), Error> {
     if let Some(url) = option("--url") {
         clients.push(builder().connect(&url).await?);
     } else if let Some(program) = option("--child") {
-        clients.push(builder().connect(&mut std::process::Command::new(program)).await?);
+        clients.push(builder().connect(std::process::Command::new(program)).await?);
     } else {
         let server = server(0).build()?;
         for _ in 0..32 {
