@@ -1,6 +1,10 @@
 //! Runs the Rust snippets of the README and the docs as tests.
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+mod readme {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/asking.md")]
 mod asking {}
 
