@@ -31,9 +31,8 @@ pub(crate) fn check() -> Result<()> {
     run(node.command("oxlint").args([
         "--deny-warnings",
         "--no-ignore",
-        "--ignore-pattern",
-        "node_modules",
-        ".",
+        "everything.mjs",
+        "peer.mjs",
     ]))?;
     run(&mut node.command("tsc"))?;
 
