@@ -1,27 +1,7 @@
-//! OAuth for both sides of MCP over HTTP. Bring your own identity provider.
+// Always in the docs, but a doctest only with the features that its example needs.
+#![cfg_attr(any(not(doctest), feature = "client"), doc = include_str!("../README.md"))]
 //!
-//! A server checks tokens with a [`Verifier`], inside the tower layer [`Protection`]:
-//!
-//! ```
-//! use compere_auth::{Jwt, Protection};
-//!
-//! let layer = Protection::builder(Jwt::new("https://login.example.com"))
-//!     .public_url("https://mcp.example.com/mcp")
-//!     .build()?;
-//! # Ok::<(), compere_auth::Error>(())
-//! ```
-//!
-//! A client gives its transport an `OAuth`, which logs in when the server asks, and stays logged in:
-//!
-//! ```
-//! # #[cfg(feature = "client")] {
-//! use compere_auth::{FileStore, OAuth};
-//! use compere_http_client::HttpTransport;
-//!
-//! let oauth = OAuth::browser("My host").store(FileStore::new("tokens.json"));
-//! let server = HttpTransport::new("https://mcp.example.com/mcp").auth(oauth);
-//! # }
-//! ```
+//! For a server, start at [`Protection`] and [`Verifier`].
 
 #[cfg(feature = "client")]
 mod client;

@@ -1,20 +1,5 @@
-//! An MCP client for every revision of the protocol.
-//!
-//! ```no_run
-//! use compere_client::Client;
-//! use serde_json::json;
-//!
-//! # #[cfg(feature = "http")]
-//! # async fn run() -> Result<(), compere_client::Error> {
-//! let client = Client::connect("http://127.0.0.1:8000/mcp").await?;
-//! for tool in client.list_tools().await? {
-//!     println!("{}", tool.name);
-//! }
-//! let result = client.call_tool("forecast", json!({ "city": "London" })).await?;
-//! println!("{}", result.text());
-//! # Ok(())
-//! # }
-//! ```
+// Always in the docs, but a doctest only with the features that its example needs.
+#![cfg_attr(any(not(doctest), feature = "http"), doc = include_str!("../README.md"))]
 
 mod answer;
 mod builder;

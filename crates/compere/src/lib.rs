@@ -1,26 +1,4 @@
-//! An SDK for the Model Context Protocol. One handler serves every revision.
-//!
-//! ```
-//! use compere::{Client, Server, tool};
-//! use serde_json::json;
-//!
-//! /// Adds two numbers.
-//! #[tool(read_only)]
-//! async fn add(a: i32, b: i32) -> i64 {
-//!     i64::from(a) + i64::from(b)
-//! }
-//!
-//! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let server = Server::builder("sums", "1.0").tool(add).build()?;
-//! let client = Client::connect(server).await?;
-//! assert_eq!(client.call_tool("add", json!({ "a": 20, "b": 22 })).await?.text(), "42");
-//! # Ok(())
-//! # }
-//! ```
-//!
-//! This crate only gathers the others, each behind the feature of its name. Any of them can be
-//! depended on alone.
+#![doc = include_str!("../README.md")]
 
 #[cfg(feature = "auth")]
 #[doc(inline)]

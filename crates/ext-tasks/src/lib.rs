@@ -1,30 +1,5 @@
-//! The Tasks extension of MCP: a tool call that outlives its request.
-//!
-//! ```
-//! # #[cfg(all(feature = "client", feature = "server"))]
-//! # #[tokio::main(flavor = "current_thread", start_paused = true)]
-//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! use compere_client::Client;
-//! use compere_ext_tasks::{AsTask, Tasks, TasksClient};
-//! use compere_server::{Server, tool};
-//!
-//! /// Builds the year's report.
-//! #[tool]
-//! async fn report() -> &'static str {
-//!     "All is well."
-//! }
-//!
-//! let server = Server::builder("books", "1.0").extension(Tasks::new()).tool(report().task());
-//! let client = Client::builder("host", "1.0").extension(TasksClient::new());
-//! let client = client.connect(server.build()?).await?;
-//! assert_eq!(client.call_tool("report", ()).await?.text(), "All is well.");
-//! # Ok(())
-//! # }
-//! # #[cfg(not(all(feature = "client", feature = "server")))]
-//! # fn main() {}
-//! ```
-//!
-//! Each role is behind the feature of its name. With neither, this has only the messages.
+// Always in the docs, but a doctest only with the features that its example needs.
+#![cfg_attr(any(not(doctest), all(feature = "client", feature = "server")), doc = include_str!("../README.md"))]
 
 #[cfg(feature = "client")]
 mod client;

@@ -1,20 +1,8 @@
-//! For programs that use many MCP servers, or stand in front of them.
+#![doc = include_str!("../README.md")]
 //!
 //! - [`Cache`] keeps the results that a server says may be kept.
 //! - [`Group`] puts many servers behind one handle, and [`Config`] reads the files that list them.
 //! - [`Remote`] serves another server's tools, prompts and resources as a server's own.
-//!
-//! ```no_run
-//! use compere_host::{Config, Group};
-//!
-//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
-//! let group = Group::builder().config(Config::load("mcp.json")?).connect().await;
-//! for tool in group.list_tools().await.items {
-//!     println!("{} is from {}", tool.info.name, tool.server);
-//! }
-//! # Ok(())
-//! # }
-//! ```
 
 mod cache;
 mod config;

@@ -1,16 +1,4 @@
-//! Streamable HTTP for an MCP server: every revision on one endpoint.
-//!
-//! ```no_run
-//! # async fn run(server: compere_server::Server) -> Result<(), compere_http_server::Error> {
-//! // Alone, at `/mcp`, until Ctrl-C or SIGTERM:
-//! compere_http_server::serve(server.clone(), "127.0.0.1:8000").await?;
-//!
-//! // Or inside any tower app:
-//! let app: axum::Router =
-//!     axum::Router::new().nest_service("/mcp", compere_http_server::service(server));
-//! # Ok(())
-//! # }
-//! ```
+#![doc = include_str!("../README.md")]
 //!
 //! Only loopback names are allowed as `Host` until [`HttpBuilder::public_url`] says otherwise.
 

@@ -1,4 +1,4 @@
-//! `#[tool]`, `#[resource]` and `#[prompt]`. Use them through `compere` or `compere-server`.
+#![doc = include_str!("../README.md")]
 //!
 //! They are thin: each gathers the plain parameters into a struct, and calls the builder that could
 //! be called by hand. Each comes twice, since its output must name the crate that the user has.

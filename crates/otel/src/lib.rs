@@ -1,20 +1,5 @@
-//! Spans and duration metrics by OpenTelemetry's conventions for MCP, for servers and clients.
-//!
-//! ```
-//! # #[cfg(all(feature = "client", feature = "server"))]
-//! # {
-//! use compere_client::Client;
-//! use compere_otel::Telemetry;
-//! use compere_server::Server;
-//!
-//! let server = Server::builder("shop", "1.0").layer(Telemetry::new());
-//! let client = Client::builder("host", "1.0").layer(Telemetry::new());
-//! # }
-//! ```
-//!
-//! The spans are `tracing`'s, and reach OpenTelemetry through the program's `tracing-opentelemetry`
-//! layer. Trace context travels in `_meta`, so a client's and a server's spans form one trace. Each
-//! role is behind the feature of its name.
+// Always in the docs, but a doctest only with the features that its example needs.
+#![cfg_attr(any(not(doctest), all(feature = "client", feature = "server")), doc = include_str!("../README.md"))]
 #![cfg(any(feature = "client", feature = "server"))]
 
 #[cfg(feature = "client")]

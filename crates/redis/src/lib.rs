@@ -1,16 +1,4 @@
-//! Redis or Valkey as the backend of a fleet, so that any replica can take any request.
-//!
-//! ```
-//! use compere_redis::FromEnv;
-//! use compere_server::{Fleet, Server};
-//!
-//! // Reads COMPERE_KEYS and COMPERE_REDIS_URL. With neither, the server stands alone.
-//! Server::builder("shop", "1.0").fleet(Fleet::from_env()).build()?;
-//! # Ok::<(), compere_server::BuildError>(())
-//! ```
-//!
-//! It needs Redis 6.2 or later, as one primary and not a cluster. Every key starts with `compere:`
-//! and the server's audience, and expires.
+#![doc = include_str!("../README.md")]
 
 mod address;
 mod bus;

@@ -1,21 +1,4 @@
-//! JSON Schemas that every MCP host accepts, and the checks of values against them.
-//!
-//! ```
-//! use compere_schema::{JsonSchema, UnknownKeys, convert, input_schema};
-//! use serde_json::json;
-//!
-//! #[derive(JsonSchema)]
-//! struct Search {
-//!     limit: Option<u8>,
-//! }
-//!
-//! let schema = input_schema::<Search>(UnknownKeys::Refuse);
-//! assert_eq!(schema["properties"]["limit"], json!({ "type": "integer", "minimum": 0, "maximum": 255 }));
-//!
-//! let mut arguments = json!({ "limit": "5" });
-//! convert(&schema, &mut arguments);
-//! assert_eq!(arguments, json!({ "limit": 5 }));
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod canonical;
 #[cfg(feature = "validation")]

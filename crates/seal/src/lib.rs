@@ -1,22 +1,4 @@
-//! Sealed tokens: state that passes through an untrusted party and comes back unread and unchanged.
-//!
-//! ```
-//! use std::time::Duration;
-//!
-//! use compere_seal::{Binding, KeyRing, Rejection, Sealer};
-//!
-//! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let sealer = Sealer::new(KeyRing::generate(), "shop");
-//! let cart = Binding::new("cart").principal(Some("user-1"));
-//! let token = sealer.seal(&cart, sealer.now() + Duration::from_secs(60), b"3 apples").await?;
-//!
-//! assert_eq!(sealer.open(&cart, &token).await?.payload, b"3 apples");
-//! let other = Binding::new("cart").principal(Some("user-2"));
-//! assert_eq!(sealer.open(&other, &token).await.unwrap_err(), Rejection::Principal);
-//! # Ok(())
-//! # }
-//! ```
+#![doc = include_str!("../README.md")]
 //!
 //! A [`Codec`] encrypts. A [`Sealer`] puts the bindings inside what is encrypted and checks them
 //! itself, so they hold with any codec.

@@ -1,26 +1,4 @@
-//! MCP servers from plain functions. One handler serves every revision of the protocol.
-//!
-//! ```
-//! use compere_server::{Server, ToolError, tool};
-//!
-//! /// Today's forecast for one city.
-//! #[tool(read_only)]
-//! async fn forecast(
-//!     /// A city's English name.
-//!     city: String,
-//! ) -> Result<&'static str, ToolError> {
-//!     match city.as_str() {
-//!         "London" => Ok("Rain."),
-//!         _ => Err(ToolError::new(format!("No forecast for '{city}'."))),
-//!     }
-//! }
-//!
-//! let server = Server::builder("weather", "1.0").tool(forecast).build()?;
-//! # Ok::<(), compere_server::BuildError>(())
-//! ```
-//!
-//! A [`Server`] does no I/O. Hand it to `compere-stdio`, to `compere-http-server`, or straight to a
-//! client.
+#![doc = include_str!("../README.md")]
 
 pub mod adapter;
 mod ask;

@@ -1,10 +1,5 @@
-//! The stdio transport: serve on this process's stdin and stdout, or run a server as a child.
-//!
-//! ```no_run
-//! # async fn run(server: impl compere_transport::Connect) -> Result<(), compere_transport::Error> {
-//! compere_stdio::serve(server).await
-//! # }
-//! ```
+// Always in the docs, but a doctest only with the features that its example needs.
+#![cfg_attr(any(not(doctest), feature = "child"), doc = include_str!("../README.md"))]
 
 #[cfg(feature = "child")]
 mod child;

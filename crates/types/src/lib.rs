@@ -1,18 +1,4 @@
-//! The messages of the Model Context Protocol, for every revision from 2024-11-05 to 2026-07-28.
-//!
-//! ```
-//! use compere_types::{CallToolResult, Content};
-//!
-//! let wire = r#"{"content":[{"type":"text","text":"Rain."},{"type":"smell"}],"x-trace":7}"#;
-//! let result: CallToolResult = serde_json::from_str(wire)?;
-//! assert_eq!(result.text(), "Rain.");
-//! assert!(matches!(result.content[1], Content::Other(_)));
-//! assert_eq!(serde_json::to_string(&result)?, wire);
-//! # Ok::<(), serde_json::Error>(())
-//! ```
-//!
-//! One set of types serves all revisions: a field that only some have is optional. Each struct
-//! keeps the fields that it does not know in `extra`, so a message survives a round trip.
+#![doc = include_str!("../README.md")]
 
 #[macro_use]
 mod wire;
