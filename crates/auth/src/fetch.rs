@@ -12,12 +12,11 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::ClientBuilder;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::Policy;
-use rustls_platform_verifier::BuilderVerifierExt;
 use serde::de::DeserializeOwned;
 use url::{Origin, Url};
 
 use crate::error::quote;
-use crate::{BoxError, Error, lock};
+use crate::{Error, lock};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const LARGEST_BODY: usize = 1 << 20;
@@ -49,7 +48,7 @@ pub(crate) struct Answer {
 impl Answer {
     /// The reason for a failure is left out, since it would quote what may be a token.
     pub(crate) fn json<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&self.body).ok()
+        compere_types::read_untrusted(&self.body).ok()
     }
 }
 
@@ -98,10 +97,11 @@ impl Fetcher {
     pub(crate) async fn document<T: DeserializeOwned>(
         &self,
         url: &str,
+        headers: &HeaderMap,
     ) -> Result<Option<T>, Error> {
         let mut url = self.check(url)?;
         for _ in 0..=MOST_REDIRECTS {
-            let answer = self.send(Method::GET, &url, HeaderMap::new(), None).await?;
+            let answer = self.send(Method::GET, &url, headers.clone(), None).await?;
             let next = answer.headers.get(LOCATION).filter(|_| answer.status.is_redirection());
             match next.and_then(|next| url.join(next.to_str().ok()?).ok()) {
                 Some(next) => url = self.check(next.as_str())?,
@@ -176,29 +176,23 @@ impl Fetcher {
         Ok(client)
     }
 
-    fn new_client(&self, url: &Url) -> Result<reqwest::Client, BoxError> {
-        // Named, for the same reason as the backend of signatures.
-        let backend = rustls::crypto::aws_lc_rs::default_provider();
-        let tls = rustls::ClientConfig::builder_with_provider(backend.into());
-        let tls = tls.with_safe_default_protocol_versions()?;
-        // Plain http must work on a machine that has no certificates.
-        let tls = if url.scheme() == "http" {
-            tls.with_root_certificates(rustls::RootCertStore::empty())
-        } else {
-            tls.with_platform_verifier()?
-        };
+    fn new_client(&self, url: &Url) -> reqwest::Result<reqwest::Client> {
         let mut builder = ClientBuilder::new()
-            .tls_backend_preconfigured(tls.with_no_client_auth())
+            .tls_backend_rustls()
             .user_agent(concat!("compere/", env!("CARGO_PKG_VERSION")))
             // A token request cannot be repeated, so it must not meet a connection that is closing.
             .pool_idle_timeout(Duration::from_secs(4));
+        if url.scheme() == "http" {
+            // Plain http must work on a machine that has no certificates.
+            builder = builder.tls_certs_only([]);
+        }
         if url.host_str().is_some_and(is_loopback_host) {
             builder = builder.no_proxy();
         }
         if let Some(configure) = &self.network.configure {
             builder = configure(builder);
         }
-        Ok(builder.redirect(Policy::none()).dns_resolver(self.vetting(url)).build()?)
+        builder.redirect(Policy::none()).dns_resolver(self.vetting(url)).build()
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) fn decode(text: &str) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn decode_json<T: DeserializeOwned>(text: &str) -> Option<T> {
-    serde_json::from_slice(&decode(text)?).ok()
+    compere_types::read_untrusted(&decode(text)?).ok()
 }
 
 /// SHA-256, in base64url.

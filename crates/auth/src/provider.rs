@@ -1,5 +1,6 @@
 //! Discovery of an identity provider's endpoints and abilities (RFC 8414, and OpenID Connect).
 
+use http::HeaderMap;
 use serde::Deserialize;
 
 use crate::Error;
@@ -33,7 +34,7 @@ pub(crate) fn lists(list: Option<&[String]>, value: &str) -> bool {
 impl Provider {
     /// The metadata of `issuer`, which must name that very issuer.
     pub(crate) async fn discover(fetcher: &Fetcher, issuer: &str) -> Result<Self, Error> {
-        let found = Self::find(fetcher, issuer).await?.ok_or_else(|| {
+        let found = Self::find(fetcher, issuer, &HeaderMap::new()).await?.ok_or_else(|| {
             Error::Discovery(format!(
                 "{} has no metadata at any well-known URL. Check the issuer.",
                 shown(issuer)
@@ -43,7 +44,11 @@ impl Provider {
     }
 
     /// The first document in the specification's order of well-known URLs, not yet checked.
-    pub(crate) async fn find(fetcher: &Fetcher, issuer: &str) -> Result<Option<Self>, Error> {
+    pub(crate) async fn find(
+        fetcher: &Fetcher,
+        issuer: &str,
+        headers: &HeaderMap,
+    ) -> Result<Option<Self>, Error> {
         let url = fetcher.check(issuer)?;
         let mut places = vec![
             well_known(&url, "oauth-authorization-server"),
@@ -51,7 +56,7 @@ impl Provider {
             format!("{}/.well-known/openid-configuration", url.as_str().trim_end_matches('/')),
         ];
         places.dedup();
-        first_document(fetcher, &places).await
+        first_document(fetcher, &places, headers).await
     }
 
     pub(crate) fn claiming(self, issuer: &str) -> Result<Self, Error> {
@@ -78,10 +83,11 @@ impl Provider {
 pub(crate) async fn first_document<T: serde::de::DeserializeOwned>(
     fetcher: &Fetcher,
     places: &[String],
+    headers: &HeaderMap,
 ) -> Result<Option<T>, Error> {
     let mut failure = None;
     for place in places {
-        match fetcher.document(place).await {
+        match fetcher.document(place, headers).await {
             Ok(Some(document)) => return Ok(Some(document)),
             Ok(None) => {}
             Err(error) => failure = failure.or(Some(error)),

@@ -1,9 +1,11 @@
 //! The hook through which credentials get onto requests.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use compere_security::literal_address;
 use compere_transport::{BoxFuture, Error, Pause};
 use reqwest::header::HeaderMap;
 use reqwest::{Method, Response, Url};
@@ -40,6 +42,8 @@ pub trait Authorizer: Send + Sync + 'static {
 pub(crate) struct Authorization {
     pub(crate) authorizer: Arc<dyn Authorizer>,
     pub(crate) server: Arc<Url>,
+    /// Whether it is certain that no proxy is in between.
+    pub(crate) is_direct: bool,
     pub(crate) is_awaited: bool,
 }
 
@@ -68,6 +72,12 @@ impl Outgoing<'_> {
     /// The URL that the client was given.
     pub fn server(&self) -> &Url {
         &self.authorization.server
+    }
+
+    /// The address of the server that gave `response`, unless a proxy may hide it.
+    pub fn server_address(&self, response: &Response) -> Option<IpAddr> {
+        let connected = response.remote_addr().filter(|_| self.authorization.is_direct);
+        literal_address(self.server().host_str()?).or(connected.map(|peer| peer.ip()))
     }
 
     /// Where this request goes. Under HTTP+SSE that is another URL of the server's origin.

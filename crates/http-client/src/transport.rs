@@ -7,10 +7,10 @@ use std::time::Duration;
 use compere_security::is_loopback_host;
 use compere_transport::{BoxFuture, Connect, Error, Exchange};
 use compere_types::jsonrpc::Limits;
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{StatusCode, Url};
-use rustls_platform_verifier::BuilderVerifierExt;
 
 use crate::Authorizer;
 use crate::authorize::Authorization;
@@ -23,6 +23,8 @@ pub struct HttpTransport {
     url: String,
     headers: HeaderMap,
     client: OnceLock<reqwest::Client>,
+    /// Whether the client is the user's, and so may have any proxy.
+    is_custom: bool,
     authorizer: Option<Arc<dyn Authorizer>>,
     fault: Option<String>,
 }
@@ -31,7 +33,7 @@ impl HttpTransport {
     /// The server at `url`. A bad URL is reported on connecting.
     pub fn new(url: impl Into<String>) -> Self {
         let (headers, client, authorizer, fault) = Default::default();
-        Self { url: url.into(), headers, client, authorizer, fault }
+        Self { url: url.into(), headers, client, is_custom: false, authorizer, fault }
     }
 
     /// Sends a header with every request. It never goes to another origin, or into a log.
@@ -71,7 +73,7 @@ impl HttpTransport {
     /// applies, so turn redirects off if you also send headers.
     #[must_use]
     pub fn with_client(self, client: reqwest::Client) -> Self {
-        Self { client: OnceLock::from(client), ..self }
+        Self { client: OnceLock::from(client), is_custom: true, ..self }
     }
 
     fn endpoint(&self, limits: Limits) -> Result<Endpoint, String> {
@@ -88,13 +90,14 @@ impl HttpTransport {
             Some(client) => client.clone(),
             None => {
                 let client = default_client(&url)
-                    .map_err(|error| format!("Cannot set up HTTP: {}", describe(&*error)))?;
+                    .map_err(|error| format!("Cannot set up HTTP: {}", describe(&error)))?;
                 self.client.get_or_init(|| client).clone()
             }
         };
         let authorization = self.authorizer.clone().map(|authorizer| Authorization {
             authorizer,
             server: Arc::new(url.clone()),
+            is_direct: !self.is_custom && !has_proxy(&url),
             is_awaited: true,
         });
         let (headers, pauses) = (self.headers.clone(), Arc::default());
@@ -102,17 +105,11 @@ impl HttpTransport {
     }
 }
 
-fn default_client(url: &Url) -> Result<reqwest::Client, Box<dyn std::error::Error>> {
-    // The provider is named here, since the process-wide default is missing or ambiguous as soon
-    // as two crates disagree about it.
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let tls = rustls::ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?;
-    let mut tls = match url.scheme() {
-        "https" => tls.with_platform_verifier()?.with_no_client_auth(),
-        _ => tls.with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth(),
-    };
-    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+fn has_proxy(url: &Url) -> bool {
+    url.as_str().parse().map_or(true, |uri| Matcher::from_system().intercept(&uri).is_some())
+}
+
+fn default_client(url: &Url) -> reqwest::Result<reqwest::Client> {
     let origin = url.origin();
     let redirects = Policy::custom(move |attempt| {
         let keeps_method = matches!(
@@ -125,14 +122,20 @@ fn default_client(url: &Url) -> Result<reqwest::Client, Box<dyn std::error::Erro
             attempt.stop()
         }
     });
-    let builder = reqwest::Client::builder()
-        .tls_backend_preconfigured(tls)
+    let mut builder = reqwest::Client::builder()
+        .tls_backend_rustls()
         .redirect(redirects)
         .connect_timeout(Duration::from_secs(30))
         // Shorter than servers wait, so that a call is not sent down a connection as it closes.
         .pool_idle_timeout(Duration::from_secs(4));
-    let is_local = url.host_str().is_some_and(is_loopback_host);
-    Ok(if is_local { builder.no_proxy() } else { builder }.build()?)
+    if url.scheme() == "http" {
+        // Plain http must work on a machine that has no certificates.
+        builder = builder.tls_certs_only([]);
+    }
+    if url.host_str().is_some_and(is_loopback_host) {
+        builder = builder.no_proxy();
+    }
+    builder.build()
 }
 
 impl Connect for HttpTransport {

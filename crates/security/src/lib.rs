@@ -12,4 +12,4 @@ mod pattern;
 pub use gate::{Gate, IntoGate};
 pub use guard::{Guard, GuardBuilder, GuardError, Refusal};
 pub use layer::Guarded;
-pub use outbound::{Blocked, UrlPolicy, is_loopback_host};
+pub use outbound::{Blocked, UrlPolicy, is_loopback_host, literal_address};

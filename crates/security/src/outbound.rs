@@ -91,7 +91,7 @@ impl UrlPolicy {
         if !is_secure {
             return Err(Blocked::NotHttps);
         }
-        literal(host).map_or(Ok(()), |address| self.check_address(host, address))
+        literal_address(host).map_or(Ok(()), |address| self.check_address(host, address))
     }
 
     /// Checks one address that `host` resolves to.
@@ -105,11 +105,14 @@ impl UrlPolicy {
 }
 
 /// Whether the host of a URL is this machine, by its very name.
+#[doc(hidden)]
 pub fn is_loopback_host(host: &str) -> bool {
-    literal(host).is_some_and(|address| address.to_canonical().is_loopback())
+    literal_address(host).is_some_and(|address| address.to_canonical().is_loopback())
 }
 
-fn literal(host: &str) -> Option<IpAddr> {
+/// The address that the host of a URL spells out, if it is an address or `localhost`.
+#[doc(hidden)]
+pub fn literal_address(host: &str) -> Option<IpAddr> {
     if host.eq_ignore_ascii_case("localhost") {
         return Some(Ipv4Addr::LOCALHOST.into());
     }

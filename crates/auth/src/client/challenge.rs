@@ -9,8 +9,6 @@ use http::header::WWW_AUTHENTICATE;
 use http_auth::ChallengeParser;
 use reqwest::Response;
 
-use crate::error::quote;
-
 pub(super) type Scopes = BTreeSet<String>;
 
 #[derive(Default)]
@@ -23,20 +21,17 @@ pub(super) struct Challenge {
     pub(super) metadata_url: Option<String>,
     /// Where the server turned out to be.
     pub(super) address: Option<IpAddr>,
-    description: Option<String>,
+    pub(super) description: Option<String>,
 }
 
 impl Challenge {
     /// The challenge in `response`, unless no token could change its mind.
-    pub(super) fn of(response: &Response) -> Option<Self> {
+    pub(super) fn of(response: &Response, address: Option<IpAddr>) -> Option<Self> {
         let status = response.status();
         if !matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             return None;
         }
-        // A connection to another port went to a proxy, whose address says nothing of the server.
-        let port = response.url().port_or_known_default();
-        let address = response.remote_addr().filter(|peer| Some(peer.port()) == port);
-        let mut challenge = Self { address: address.map(|peer| peer.ip()), ..Self::default() };
+        let mut challenge = Self { address, ..Self::default() };
         let (mut has_bearer, mut has_dpop) = (false, false);
         let headers = response.headers().get_all(WWW_AUTHENTICATE).iter();
         let headers: Vec<_> = headers.map(|header| tidy(header.as_bytes())).collect();
@@ -63,19 +58,6 @@ impl Challenge {
             ("scope", list) => self.scopes.extend(scopes(list.split(' '))),
             _ => {}
         }
-    }
-
-    /// Why the server refuses `token`, in its own words if it gave any.
-    pub(super) fn complaint(&self, token: Option<&str>) -> String {
-        if self.is_step_up {
-            let scopes = quote(&join(&self.scopes));
-            return format!(
-                "it still lacks the scope '{scopes}'. Check that this user or client may have it."
-            );
-        }
-        let said = self.description.as_deref().unwrap_or("it gave no reason");
-        let said = quote(&super::token::redact(said, token));
-        format!("{said}. Check that the provider issues tokens for the server's URL.")
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use compere_security::is_loopback_host;
 use url::Url;
 
 use super::loopback::Loopback;
 use super::{Hook, hook};
+use crate::fetch::shown;
 use crate::{BoxError, Error};
 
 /// The part of a login that involves a person.
@@ -75,7 +77,7 @@ impl Login {
     /// `last` is the redirect URI that the client is registered with, if it is.
     pub(super) async fn prepare(&self, last: Option<&str>) -> Result<Visit<'_>, Error> {
         Ok(match (&self.way, self.redirect_uri.as_deref()) {
-            (Way::Custom(visit), uri) => Visit::Custom(uri.unwrap_or_default(), visit),
+            (Way::Custom(visit), uri) => Visit::Custom(secure(uri.unwrap_or_default())?, visit),
             (Way::Loopback(show), Some(uri)) => {
                 Visit::Loopback(Loopback::at(uri).await?.into(), show)
             }
@@ -84,6 +86,19 @@ impl Login {
             }
         })
     }
+}
+
+/// An app's own scheme stays on the device, as a loopback address does.
+fn secure(uri: &str) -> Result<&str, Error> {
+    let is_secure =
+        |url: Url| url.scheme() != "http" || url.host_str().is_some_and(is_loopback_host);
+    Url::parse(uri).is_ok_and(is_secure).then_some(uri).ok_or_else(|| {
+        Error::Setup(format!(
+            "The redirect URI {:?} would expose the login. Use a whole https URL, or one on this \
+             machine.",
+            shown(uri)
+        ))
+    })
 }
 
 impl Visit<'_> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use reqwest::ClientBuilder;
@@ -32,6 +32,8 @@ pub(super) struct Settings {
     pub(super) credentials: Option<Credentials>,
     pub(super) metadata_document: Option<String>,
     pub(super) issuer: Option<String>,
+    /// Without `issuer`, the one provider that the credentials go to, for all servers.
+    pub(super) first_issuer: OnceLock<String>,
     pub(super) scopes: Vec<String>,
     pub(super) store: Arc<dyn TokenStore>,
     pub(super) wants_dpop: bool,
@@ -91,6 +93,7 @@ impl OAuth {
             credentials: None,
             metadata_document: None,
             issuer: None,
+            first_issuer: OnceLock::new(),
             scopes: Vec::new(),
             store: Arc::new(MemoryStore::new()),
             wants_dpop: false,
@@ -110,10 +113,13 @@ impl OAuth {
     }
 
     /// Uses a client id that was registered beforehand. It goes only to one provider: the
-    /// [`issuer`](Self::issuer) if that is set, or else the first that the server names.
+    /// [`issuer`](Self::issuer) if that is set, or else the first that any server names.
     #[must_use]
     pub fn credentials(self, credentials: Credentials) -> Self {
-        self.with(|settings| settings.credentials = Some(credentials))
+        self.with(|settings| {
+            settings.credentials = Some(credentials);
+            settings.first_issuer.take();
+        })
     }
 
     /// Uses the https `url` of this client's metadata document as its id, with providers that take
@@ -175,7 +181,7 @@ impl OAuth {
         self.with(|settings| settings.network.resolver = Some(Arc::new(resolver)))
     }
 
-    /// Changes the HTTP client that fetches metadata and tokens, as for a proxy. The policy still
+    /// Changes the HTTP client that fetches metadata and tokens, as for a proxy or certificates. The policy still
     /// decides on redirects and addresses.
     #[must_use]
     pub fn configure_http(

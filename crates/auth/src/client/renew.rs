@@ -6,11 +6,12 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::Record;
-use super::challenge::Challenge;
+use super::challenge::{Challenge, join};
 use super::discovery::{Discovered, discover};
 use super::dpop::DpopKey;
 use super::grant::{Flow, Grant};
 use super::session::{Session, Turn};
+use super::token::redact;
 use crate::error::quote;
 use crate::{Error, lock};
 
@@ -43,8 +44,8 @@ impl Session {
             return Err(error.clone());
         }
         let Some(found) = self.find(challenge, &record.issuer).await? else { return Ok(None) };
+        self.check_binding(&record.issuer, &found.provider.issuer)?;
         if record.issuer != found.provider.issuer {
-            self.check_move(&record.issuer, &found.provider.issuer)?;
             record = Arc::default();
         }
         let is_step_up = challenge.is_some_and(|challenge| challenge.is_step_up);
@@ -84,14 +85,21 @@ impl Session {
     }
 
     /// What the user got from one provider must not go to another on a server's word.
-    fn check_move(&self, from: &str, to: &str) -> Result<(), Error> {
+    fn check_binding(&self, stored: &str, named: &str) -> Result<(), Error> {
         let settings = &self.settings;
         let is_bound =
             settings.credentials.is_some() || matches!(settings.grant, Grant::Workload(_));
-        if is_bound && settings.issuer.is_none() && !from.is_empty() {
-            return Err(Error::OtherIssuer { named: quote(to), expected: quote(from) });
+        if !is_bound || settings.issuer.is_some() {
+            return Ok(());
         }
-        Ok(())
+        let own = if stored.is_empty() { named } else { stored };
+        let first = settings.first_issuer.get_or_init(|| own.into());
+        match [own, first].into_iter().find(|expected| *expected != named) {
+            Some(expected) => {
+                Err(Error::OtherIssuer { named: quote(named), expected: quote(expected) })
+            }
+            None => Ok(()),
+        }
     }
 
     /// On a task, since a caller who gives up halfway would lose a refresh token that has rotated.
@@ -122,7 +130,7 @@ impl Session {
         let mut record = Record { issuer: found.provider.issuer.clone(), ..old.clone() };
         if let Some(challenge) = challenge {
             if settings.grant.needs_a_person() && self.was_fruitless(&record.issuer, challenge) {
-                return Err(Error::Rejected(challenge.complaint(old.access_token())));
+                return Err(rejected(challenge, old.access_token()));
             }
             // If the provider has forgotten this client or a scope, it shows an error page and never
             // answers. So what is left of a dead login gets this one try.
@@ -145,4 +153,16 @@ impl Session {
         outcome
             .inspect_err(|error| lock(&self.state).failure = Some((Instant::now(), error.clone())))
     }
+}
+
+/// Why the server refuses `token`, in its own words if it gave any.
+pub(super) fn rejected(challenge: &Challenge, token: Option<&str>) -> Error {
+    Error::Rejected(if challenge.is_step_up {
+        let scopes = quote(&join(&challenge.scopes));
+        format!("it still lacks the scope '{scopes}'. Check that this user or client may have it.")
+    } else {
+        let said = challenge.description.as_deref().unwrap_or("it gave no reason");
+        let said = quote(&redact(said, token));
+        format!("{said}. Check that the provider issues tokens for the server's URL.")
+    })
 }

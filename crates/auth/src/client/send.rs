@@ -9,11 +9,11 @@ use http::header::AUTHORIZATION;
 use reqwest::Response;
 
 use super::challenge::Challenge;
-use super::renew::Effort;
+use super::renew::{Effort, rejected};
 use super::session::Session;
 use super::{OAuth, Record};
 use crate::credentials::secret_header;
-use crate::{BoxFuture, Error};
+use crate::{BoxFuture, Error, lock};
 
 /// Room for a nonce, a refresh and the grants, even if other callers' tokens are tried between them.
 const MOST_SENDS: usize = 10;
@@ -41,8 +41,11 @@ impl Session {
             let response = request.send(self.credentials(&record, request)?).await?;
             sends += 1;
             let has_nonce = self.server_nonce.note(response.headers());
-            let Some(challenge) = Challenge::of(&response) else { return Ok(response) };
-            let refused = || Error::Rejected(challenge.complaint(record.access_token())).into();
+            let Some(challenge) = Challenge::of(&response, request.server_address(&response))
+            else {
+                return Ok(response);
+            };
+            let refused = || rejected(&challenge, record.access_token()).into();
             if sends >= MOST_SENDS {
                 return Err(refused());
             }
@@ -77,7 +80,12 @@ impl Session {
                 tracing::warn!(%error, "A token could not be renewed early, and is used while it lasts");
                 Ok(record)
             }
-            renewed => Ok(renewed?.unwrap_or(record)),
+            Err(error) => {
+                // The provider may have moved, which only the server's next challenge can say.
+                lock(&self.state).found = None;
+                Err(error)
+            }
+            Ok(renewed) => Ok(renewed.unwrap_or(record)),
         }
     }
 

@@ -35,6 +35,8 @@ pub(super) struct Session {
 #[derive(Default)]
 pub(super) struct State {
     record: Option<Arc<Record>>,
+    /// Whether the store has an older record, whose refresh token may be spent.
+    is_unsaved: bool,
     pub(super) found: Option<Arc<Discovered>>,
     /// The last grant that failed, and when.
     pub(super) failure: Option<(Instant, Error)>,
@@ -79,13 +81,22 @@ impl Session {
     /// Waits for this server's turn, and reads what others may have done before it.
     pub(super) async fn take_turn(&self) -> Result<(Turn, Arc<Record>), Error> {
         let turn = self.lock().await?;
+        if std::mem::take(&mut lock(&self.state).is_unsaved) {
+            let record = self.current().await?;
+            if let Err(error) = self.save(Record::clone(&record)).await {
+                tracing::warn!(%error, "The login is still only in memory");
+            }
+            return Ok((turn, record));
+        }
         let stored = self.stored().await?;
         Ok((turn, lock(&self.state).record.insert(stored).clone()))
     }
 
     pub(super) async fn save(&self, record: Record) -> Result<Arc<Record>, Error> {
         let record = lock(&self.state).record.insert(Arc::new(record)).clone();
+        lock(&self.state).is_unsaved = true;
         within(STORE_TIMEOUT, self.settings.store.save(&self.key, Some(&record))).await?;
+        lock(&self.state).is_unsaved = false;
         Ok(record)
     }
 

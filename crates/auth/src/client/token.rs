@@ -4,6 +4,7 @@ use http::{HeaderMap, Method};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::challenge::scopes;
 use super::dpop::{DpopKey, Nonce};
 use super::store::Tokens;
 use crate::credentials::{Form, encode_form};
@@ -39,6 +40,8 @@ struct Issued {
     /// Some providers send the number as a string.
     #[serde(default)]
     expires_in: Value,
+    #[serde(default)]
+    scope: Value,
 }
 
 impl TokenEndpoint<'_> {
@@ -93,6 +96,7 @@ impl Issued {
             refresh_token: self.refresh_token.filter(|token| !token.is_empty()),
             is_bound: self.token_type.is_some_and(|kind| kind.eq_ignore_ascii_case("dpop")),
             issued_at,
+            granted: scopes(self.scope.as_str().unwrap_or_default().split(' ')).collect(),
             expires_at: life.filter(|it| *it > 0.0).map(|it| issued_at.saturating_add(it as u64)),
         }
     }

@@ -74,6 +74,11 @@ impl ProtectionBuilder {
         faults.extend(rules.scopes.iter().chain(implied).filter(|it| !is_scope(it)).map(|scope| {
             format!("{scope:?} cannot be a scope. Give each on its own, with no space or quote")
         }));
+        if rules.scopes.iter().any(|scope| scope == "offline_access") {
+            faults.push(
+                "A server must not need `offline_access`. Leave it to clients to ask for".into(),
+            );
+        }
         match &public_url {
             Some(resource) => match resource_url(resource) {
                 Some(url) if !issuers.is_empty() => {

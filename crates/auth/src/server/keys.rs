@@ -137,7 +137,7 @@ impl KeySource {
                 provider.needed("jwks_uri", provider.jwks_uri.as_deref())?.to_owned()
             }
         };
-        let set: Option<KeySet> = self.fetcher.document(&url).await?;
+        let set: Option<KeySet> = self.fetcher.document(&url, &http::HeaderMap::new()).await?;
         let set = set.ok_or_else(|| unavailable(&url, "there is no key set there"))?;
         // One key of a kind that is not known must not sink the others.
         Ok(set.keys.iter().filter_map(Key::read).collect())

@@ -43,6 +43,25 @@ async fn a_session_is_refused_to_another_user_and_survives_a_new_token() {
     assert_eq!(stepped_up.body["result"]["content"][0]["text"], "Written.");
 }
 
+#[tokio::test]
+async fn a_session_is_no_substitute_for_a_token_and_a_lost_one_is_no_reason_to_log_in() {
+    let (provider, url) = behind_jwt(notes()).await;
+    let good = provider.jwt(&url, json!({}));
+    let expired = provider.jwt(&url, json!({ "exp": now() - 600 }));
+    let id = session(&url, &good, "2025-11-25").await;
+    let ping = |id: &str| post(&url, request("ping", json!({}))).header("mcp-session-id", id);
+    for (sent, status) in [
+        (ping(&id), 401),
+        (ping(&id).bearer_auth(&expired), 401),
+        (ping("lost").bearer_auth(&good), 404),
+        (ping(&id).bearer_auth(&good), 200),
+    ] {
+        let answer = Answer::to(sent).await;
+        assert_eq!(answer.status, status);
+        assert_eq!(answer.headers.contains_key("www-authenticate"), status == 401);
+    }
+}
+
 async fn sure(ask: Ask) -> Result<(), ToolError> {
     ask.confirm("sure", "Ship it?").await
 }

@@ -1,6 +1,11 @@
 //! From a challenge to a provider, with servers that are old, sloppy or dishonest.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use axum::response::IntoResponse;
 use compere::auth::{Credentials, MemoryStore, OAuth};
+use http::{StatusCode, Uri};
 use serde_json::{Value, json};
 
 use crate::pages::documented;
@@ -20,6 +25,48 @@ pub(crate) async fn naming(issuer: &str, changes: Value) -> (Provider, String) {
         merged(json!({ "resource": url, "authorization_servers": [issuer] }), changes),
     );
     (server, url)
+}
+
+/// A server that refuses each call with `status` and the challenge made from its origin and the
+/// number of earlier calls. Its metadata is at the root's well-known URL, and a page is anywhere
+/// else. Gives its URL and the paths that were asked for.
+pub(crate) async fn challenging(
+    issuer: &str,
+    status: StatusCode,
+    challenge: fn(&str, usize) -> String,
+) -> (String, Arc<Mutex<Vec<String>>>) {
+    let paths = Arc::new(Mutex::new(Vec::<String>::new()));
+    let (asked, calls) = (paths.clone(), Arc::new(AtomicUsize::new(0)));
+    let origin = spawn_app(|origin| {
+        let metadata = json!({ "resource": origin, "authorization_servers": [issuer] });
+        let origin = origin.to_owned();
+        axum::Router::new().fallback(move |uri: Uri, _body: String| async move {
+            asked.lock().unwrap().push(uri.path().to_owned());
+            match uri.path() {
+                "/mcp" => {
+                    let challenge = challenge(&origin, calls.fetch_add(1, Ordering::SeqCst));
+                    (status, [("www-authenticate", challenge)]).into_response()
+                }
+                "/.well-known/oauth-protected-resource" => metadata.to_string().into_response(),
+                _ => "<html>Welcome</html>".into_response(),
+            }
+        })
+    })
+    .await;
+    (format!("{origin}/mcp"), paths)
+}
+
+#[tokio::test]
+async fn a_servers_metadata_is_sought_where_its_challenge_says_then_by_its_path_then_at_its_root() {
+    let provider = Provider::start().await;
+    let (url, paths) = challenging(&provider.issuer, StatusCode::UNAUTHORIZED, |origin, _| {
+        format!(r#"Bearer resource_metadata="{origin}/named""#)
+    })
+    .await;
+    failure(&url, &OAuth::client_credentials(Credentials::secret("app", "secret"))).await;
+    let paths = paths.lock().unwrap();
+    assert_eq!(paths[..4], ["/mcp", "/named", METADATA, "/.well-known/oauth-protected-resource"]);
+    assert_eq!(provider.seen("/token")[0]["resource"], url.trim_end_matches("/mcp"));
 }
 
 #[tokio::test]

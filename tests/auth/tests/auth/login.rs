@@ -15,6 +15,7 @@ use http::{Method, StatusCode};
 use serde_json::json;
 use url::Url;
 
+use crate::discovery::challenging;
 use crate::pages::documented;
 use crate::provider::Provider;
 use crate::support::*;
@@ -109,6 +110,29 @@ async fn a_scope_that_is_never_granted_opens_the_browser_once() {
     provider.books().withheld = "";
     skip(Duration::from_secs(6 * 60)).await;
     assert_eq!(text(&client, "write").await, "Written.");
+}
+
+#[tokio::test]
+async fn a_server_that_names_a_new_scope_each_time_gets_three_logins_and_no_more() {
+    let provider = Provider::start().await;
+    let (url, _) = challenging(&provider.issuer, StatusCode::FORBIDDEN, |_, earlier| {
+        format!(r#"Bearer error="insufficient_scope", scope="s{earlier}""#)
+    })
+    .await;
+    let error = failure(&url, &user()).await;
+    documented("The server refused a new token: it still lacks the scope …", error);
+    let asked = Vec::from_iter(provider.seen("/authorize").iter().map(|it| it["scope"].clone()));
+    assert_eq!(asked, ["s0", "s0 s1", "s0 s1 s2"]);
+}
+
+#[tokio::test]
+async fn a_registration_with_an_empty_secret_is_that_of_a_public_client() {
+    let (provider, url) = stage().await;
+    provider.answer("/register", 201, json!({ "client_id": "app", "client_secret": "" }));
+    connect(&url, &user()).await.unwrap();
+    let sent = provider.seen("/token").remove(0);
+    assert_eq!(sent["client_id"], "app");
+    assert!(sent["client_secret"].is_null() && sent["authorization"].is_null(), "{sent}");
 }
 
 #[tokio::test]

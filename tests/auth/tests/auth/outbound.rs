@@ -2,8 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use compere::Client;
 use compere::auth::reqwest::dns::{Name, Resolve, Resolving};
 use compere::auth::{Credentials, OAuth, UrlPolicy};
+use compere::client::HttpTransport;
 use serde_json::json;
 
 use crate::discovery::naming;
@@ -126,4 +128,16 @@ async fn only_https_or_this_machine_is_fetched_or_opened() {
         assert!(error.starts_with("Refused to visit") && !error.contains("word"), "{error}");
     }
     assert_eq!(provider.seen("/register").len(), 0);
+}
+
+#[tokio::test]
+async fn a_server_whose_address_is_not_certain_counts_as_public() {
+    let provider = Provider::start().await;
+    let (_server, url) = naming(&provider.issuer, json!({})).await;
+    let own = http_builder().dns_resolver(AllIsLoopback).build().unwrap();
+    let transport = HttpTransport::new(url.replace("127.0.0.1", "mcp.test")).with_client(own);
+    let error = Client::connect(transport.auth(user().resolver(AllIsLoopback))).await.unwrap_err();
+    // As a public one, it gets no token over plain http.
+    assert!(error.to_string().ends_with(": it is not https"), "{error}");
+    assert_eq!(provider.paths(), [""; 0]);
 }

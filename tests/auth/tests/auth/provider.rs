@@ -197,7 +197,7 @@ async fn handle(
 ) -> Response {
     let form = form_urlencoded::parse(uri.query().unwrap_or(&body).as_bytes()).into_owned();
     let mut sent: Value = body.parse().unwrap_or_else(|_| form.collect());
-    for name in ["authorization", "dpop"] {
+    for name in ["authorization", "dpop", "user-agent"] {
         sent[name] = headers.get(name).map(|value| value.to_str().unwrap()).into();
     }
     if uri.path() == "/token" {

@@ -61,6 +61,21 @@ async fn a_token_near_its_end_is_renewed_before_the_server_sees_it() {
 }
 
 #[tokio::test]
+async fn a_provider_that_chokes_on_resource_is_never_sent_it_once_that_is_asked_for() {
+    let provider = Provider::start().await;
+    let (_server, url) = crate::discovery::naming(&provider.issuer, json!({})).await;
+    let oauth = user().dangerously_omit_resource();
+    // This server refuses every token, so the second try starts with a refresh.
+    for _ in 0..2 {
+        failure(&url, &oauth).await;
+    }
+    assert!(!refreshes(&provider).is_empty());
+    for sent in provider.seen("/authorize").iter().chain(&provider.seen("/token")) {
+        assert_eq!(sent.get("resource"), None, "{sent}");
+    }
+}
+
+#[tokio::test]
 async fn a_refresh_token_that_is_not_replaced_is_kept() {
     let (provider, url) = stage().await;
     let client = connect(&url, &user()).await.unwrap();

@@ -100,3 +100,14 @@ async fn a_file_that_cannot_be_read_is_left_alone_and_not_quoted() {
         assert!(!error.contains("stored-secret"));
     }
 }
+
+#[tokio::test]
+async fn an_expiry_is_stored_as_a_date_and_not_as_a_lifetime() {
+    let ((_provider, url), folder) = (stage().await, tempfile::tempdir().unwrap());
+    let (path, before) = (folder.path().join("tokens.json"), now());
+    connect(&url, &user().store(FileStore::new(&path))).await.unwrap();
+    let stored: Value = fs::read_to_string(path).unwrap().parse().unwrap();
+    let record = stored["records"].as_object().unwrap().values().next().unwrap();
+    let expiry = record["tokens"]["expires_at"].as_u64().unwrap();
+    assert!((before + 3600..=now() + 3600).contains(&expiry), "{expiry}");
+}

@@ -1,6 +1,5 @@
 //! A protected server, a browser, and plain HTTP.
 
-use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use compere::auth::reqwest::{self, redirect::Policy};
@@ -90,12 +89,12 @@ pub(crate) async fn stage() -> (Provider, String) {
 }
 
 pub(crate) fn http() -> reqwest::Client {
-    let backend = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let tls =
-        rustls::ClientConfig::builder_with_provider(backend).with_safe_default_protocol_versions();
-    let tls = tls.unwrap().with_root_certificates(rustls::RootCertStore::empty());
-    let builder = reqwest::Client::builder().tls_backend_preconfigured(tls.with_no_client_auth());
-    builder.no_proxy().redirect(Policy::none()).pool_max_idle_per_host(0).build().unwrap()
+    http_builder().build().unwrap()
+}
+
+pub(crate) fn http_builder() -> reqwest::ClientBuilder {
+    let builder = reqwest::Client::builder().tls_certs_only([]);
+    builder.no_proxy().redirect(Policy::none()).pool_max_idle_per_host(0)
 }
 
 /// Where the provider's `page` sends the user.

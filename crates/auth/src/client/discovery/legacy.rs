@@ -1,5 +1,8 @@
 //! The rules of 2025-03-26, under which a server has no metadata and is its own provider.
 
+use compere_types::ProtocolVersion;
+use compere_types::headers::PROTOCOL_VERSION;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::resource::Resource;
@@ -22,7 +25,9 @@ pub(super) async fn provider(
         return Provider::discover(fetcher, issuer).await;
     }
     let origin = server.origin().ascii_serialization();
-    match Provider::find(fetcher, &origin).await? {
+    let version = HeaderValue::from_static(ProtocolVersion::V2025_03_26.as_str());
+    let headers = HeaderMap::from_iter([(HeaderName::from_static(PROTOCOL_VERSION), version)]);
+    match Provider::find(fetcher, &origin, &headers).await? {
         // No one wrote this issuer down, so it has no one spelling.
         Some(found) if found.issuer.strip_suffix('/') == Some(&origin) => Ok(found),
         Some(found) => found.claiming(&origin),

@@ -35,6 +35,8 @@ pub(super) async fn discover(
 ) -> Result<Discovered, Error> {
     let fetcher =
         Fetcher::new(settings.network.clone(), policy(settings, challenge), Some(server.origin()));
+    // A token must not travel in the clear, wherever it comes from.
+    fetcher.check(&server.origin().ascii_serialization())?;
     let pinned = settings.issuer.as_deref();
     let (resource, provider) = match resource::find(&fetcher, server, challenge).await? {
         Some(resource) => {

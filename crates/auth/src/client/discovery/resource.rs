@@ -29,7 +29,10 @@ pub(super) async fn find(
     let named = challenge.metadata_url.iter().cloned();
     let mut places: Vec<_> = named.chain([well_known(server, NAME), root]).collect();
     places.dedup();
-    match (first_document::<Resource>(fetcher, &places).await?, &challenge.metadata_url) {
+    match (
+        first_document::<Resource>(fetcher, &places, &http::HeaderMap::new()).await?,
+        &challenge.metadata_url,
+    ) {
         (Some(found), _) if covers(&found.resource, server) => Ok(Some(found)),
         // Else a server could have its client fetch a token for another, and then use it there.
         (Some(found), _) => Err(Error::Discovery(format!(

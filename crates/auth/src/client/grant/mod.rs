@@ -59,8 +59,11 @@ impl Flow<'_> {
             Grant::ClientCredentials => self.client_credentials().await,
             Grant::Enterprise(identity_provider) => self.enterprise(identity_provider).await,
             Grant::Workload(assertion) => self.workload(assertion).await,
-        };
-        Ok(Record { tokens: Some(tokens?), ..self.record })
+        }?;
+        if self.record.scopes.is_empty() {
+            self.record.scopes.clone_from(&tokens.granted);
+        }
+        Ok(Record { tokens: Some(tokens), ..self.record })
     }
 
     /// Posts `form` to the server's provider, with the resource and this client's proofs.

@@ -19,7 +19,7 @@ pub struct Record {
     pub(in crate::client) issuer: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(in crate::client) client: Option<Registration>,
-    /// Those that were asked for, which a step-up must ask for again.
+    /// Those that were asked for, or else given unasked, which a step-up must ask for again.
     pub(in crate::client) scopes: Scopes,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(in crate::client) tokens: Option<Tokens>,
@@ -38,6 +38,9 @@ pub(in crate::client) struct Tokens {
     pub(in crate::client) issued_at: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(in crate::client) expires_at: Option<u64>,
+    /// What the provider said that it granted. It is stored as the record's `scopes`, or not at all.
+    #[serde(skip)]
+    pub(in crate::client) granted: Scopes,
 }
 
 impl Record {
