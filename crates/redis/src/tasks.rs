@@ -31,13 +31,17 @@ local task = redis.call('HMGET', KEYS[1], 'record', 'revision', 'lease')
 return task[1] and {task[1], task[2], now < tonumber(task[3]) and 1 or 0}"
 );
 
+// A full Redis refuses a script that starts by growing, but not one that first deletes. So in these
+// two, a running task keeps its lease, and can still be cancelled or failed.
 const RENEW: &str = timed!(
     "
-if redis.call('EXISTS', KEYS[1]) == 1 then redis.call('HSET', KEYS[1], 'lease', now + ARGV[1]) end"
+if redis.call('HDEL', KEYS[1], 'lease') == 1 then redis.call('HSET', KEYS[1], 'lease', now + ARGV[1]) end"
 );
 
 const REPLACE: &str = "
 if redis.call('HGET', KEYS[1], 'revision') ~= ARGV[1] then return 0 end
+local old = redis.call('HSTRLEN', KEYS[1], 'record')
+if #ARGV[2] <= math.max(2048, old) then redis.call('HDEL', KEYS[1], 'record') end
 redis.call('HSET', KEYS[1], 'record', ARGV[2], 'revision', ARGV[1] + 1)
 return 1";
 

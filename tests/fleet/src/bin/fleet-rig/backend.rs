@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use compere_ext_tasks::TaskStore;
 use compere_redis::Redis;
 use compere_server::backend::{Bus, SpentFlows, StoreError, contract};
 use futures_util::StreamExt;
@@ -99,9 +100,13 @@ async fn each_kind_of_loss_changes_the_epoch(redis: &Redis, admin: &mut Admin) -
 }
 
 async fn a_full_server_says_so(redis: &Redis, admin: &mut Admin) -> Result<()> {
+    let tasks = redis.tasks("shop");
+    tasks.create("running", "working", LONG, LONG).await?;
     admin.run::<()>("CONFIG SET maxmemory 1").await?;
     let outcome = redis.spend("flow", LONG).await;
+    let kept = (tasks.renew("running", LONG).await, tasks.replace("running", 0, "cancelled").await);
     admin.run::<()>("CONFIG SET maxmemory 0").await?;
+    ensure!(matches!(kept, (Ok(()), Ok(true))), "a running task met {kept:?}");
     ensure!(matches!(outcome, Err(StoreError::Full("maxmemory"))), "it gave {outcome:?}");
     Ok(())
 }
