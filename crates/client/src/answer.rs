@@ -5,12 +5,16 @@ use std::panic::AssertUnwindSafe;
 use compere_types::jsonrpc::Request;
 use compere_types::methods::{Method, Ping};
 use compere_types::{
-    ElicitAction, ErrorCode, ErrorObject, InputKind, InputRequest, ListRootsResult, RawJson,
+    ElicitAction, ElicitParams, ElicitResult, ErrorCode, ErrorObject, InputKind, InputRequest,
+    ListRootsResult, RawJson,
 };
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
-use crate::builder::Settings;
+use crate::builder::{Handler, Settings};
+
+/// How many questions a server may have open at once.
+pub(crate) const MOST_QUESTIONS: usize = 1024;
 
 pub(crate) async fn legacy_request(
     settings: &Settings,
@@ -33,43 +37,64 @@ pub(crate) async fn answer(
 }
 
 async fn run_handler(settings: &Settings, question: InputRequest) -> Result<Value, ErrorObject> {
-    let is_declared = question.lacking(&settings.capabilities).is_none();
+    let lacking = question.lacking(&settings.capabilities).map(|(name, _)| name);
     let unsupported =
         |what| ErrorObject::new(ErrorCode::METHOD_NOT_FOUND, format!("{what} not supported"));
     let unknown = ErrorObject::method_not_found(question.method(), None);
+    let declared = |kind| settings.capabilities.has(&[kind]);
+    let no_more =
+        || lacking.map_or(Ok(()), |name| Err(invalid(format!("{name} is not supported"))));
     match question.kind {
         InputKind::Elicit(params) => {
-            let handler = settings.elicit.as_ref().filter(|_| is_declared);
+            let handler = settings.elicit.as_ref().filter(|_| declared("elicitation"));
             let handler = handler.ok_or_else(|| unsupported("Elicitation"))?;
-            // A handler may pass the URL straight to a browser.
-            let is_web = |url: &str| {
-                url.split_once("://").is_some_and(|(scheme, _)| {
-                    scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http")
-                })
-            };
-            if params.is_url() && !params.url.as_deref().is_some_and(is_web) {
-                return Err(ErrorObject::invalid_params(
-                    "Invalid params: `url` must be an http or https URL",
-                ));
-            }
-            let form = params.requested_schema.clone();
-            let mut result = handler(*params).await?;
-            match form.filter(|_| result.action == ElicitAction::Accept) {
-                Some(form) => form.fill_defaults(result.content.get_or_insert_default()),
-                None => result.content = None,
-            }
-            Ok(json!(result))
+            no_more()?;
+            Ok(json!(elicit(handler, *params).await?))
         }
         InputKind::Sample(params) => {
-            let handler = settings.sample.as_ref().filter(|_| is_declared);
-            Ok(json!(handler.ok_or_else(|| unsupported("Sampling"))?(*params).await?))
+            let handler = settings.sample.as_ref().filter(|_| declared("sampling"));
+            let handler = handler.ok_or_else(|| unsupported("Sampling"))?;
+            no_more()?;
+            params.check().map_err(invalid)?;
+            Ok(json!(handler(*params).await?))
         }
         InputKind::Roots(_) => {
-            let handler = settings.roots.as_ref().filter(|_| is_declared);
-            Ok(json!(ListRootsResult::new(
-                handler.ok_or_else(|| unsupported("List roots"))?(()).await?
-            )))
+            let handler = settings.roots.as_ref().filter(|_| declared("roots"));
+            let roots = handler.ok_or_else(|| unsupported("List roots"))?(()).await?;
+            if !roots.iter().all(|root| root.uri.starts_with("file://")) {
+                return Err(ErrorObject::internal("The client's roots must be `file://` URIs"));
+            }
+            Ok(json!(ListRootsResult::new(roots)))
         }
         _ => Err(unknown),
     }
+}
+
+fn invalid(reason: impl std::fmt::Display) -> ErrorObject {
+    ErrorObject::invalid_params(format!("Invalid params: {reason}"))
+}
+
+async fn elicit(
+    handler: &Handler<ElicitParams, ElicitResult>,
+    params: ElicitParams,
+) -> Result<ElicitResult, ErrorObject> {
+    if !matches!(params.mode.as_deref(), None | Some("form" | "url")) {
+        return Err(invalid(r#"`mode` must be "form" or "url""#));
+    }
+    // A handler may pass the URL straight to a browser.
+    let is_web = |url: &str| {
+        url.split_once("://").is_some_and(|(scheme, _)| {
+            scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http")
+        })
+    };
+    if !params.url.as_deref().map_or(!params.is_url(), is_web) {
+        return Err(invalid("`url` must be an http or https URL"));
+    }
+    let form = params.requested_schema.clone();
+    let mut result = handler(params).await?;
+    match form.filter(|_| result.action == ElicitAction::Accept) {
+        Some(form) => form.fill_defaults(result.content.get_or_insert_default()),
+        None => result.content = None,
+    }
+    Ok(result)
 }

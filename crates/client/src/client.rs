@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use compere_transport::{BoxFuture, Connect, lock};
@@ -15,7 +14,7 @@ use compere_types::{
 };
 use serde::Serialize;
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SetOnce};
 
 use crate::builder::Settings;
 use crate::link::Link;
@@ -36,7 +35,7 @@ pub(crate) struct Inner {
     connector: Box<dyn Connect>,
     link: Mutex<Arc<Link>>,
     reconnecting: tokio::sync::Mutex<()>,
-    is_closed: AtomicBool,
+    closed: SetOnce<()>,
 }
 
 impl Client {
@@ -65,7 +64,7 @@ impl Client {
             connector,
             link: Mutex::new(link),
             reconnecting: tokio::sync::Mutex::new(()),
-            is_closed: AtomicBool::new(false),
+            closed: SetOnce::new(),
             settings,
         })))
     }
@@ -187,7 +186,7 @@ impl Client {
 
     /// Closes the connection for every clone, and waits until a child has ended.
     pub async fn close(&self) {
-        self.0.is_closed.store(true, Ordering::Relaxed);
+        let _ = self.0.closed.set(());
         let _no_reconnection = self.0.reconnecting.lock().await;
         self.current().close().await;
     }
@@ -217,8 +216,8 @@ impl Client {
 
     /// The connection, unless a new one must be made.
     pub(crate) fn open_link(&self) -> Result<Option<Arc<Link>>, Error> {
-        if self.0.is_closed.load(Ordering::Relaxed) {
-            return Err(Error::Closed("the client was closed".into()));
+        if self.0.closed.initialized() {
+            return Err(closed());
         }
         Ok(Some(self.current()).filter(|link| !link.exchange.is_closed()))
     }
@@ -236,26 +235,33 @@ impl Client {
         if let Some(link) = self.open_link()? {
             return Ok(link);
         }
-        let (old, level) = (self.current(), *lock(&self.0.log_level));
-        // The server keeps its revision, so the new connection need not probe again.
-        let connect = handshake::connect(
-            &*self.0.connector,
-            &self.0.settings,
-            old.server.version.into(),
-            level,
-        );
-        let link = match Box::pin(connect).await {
-            Err(Error::NoCommonVersion(_)) => {
-                let versions = self.0.settings.versions;
-                Box::pin(handshake::connect(&*self.0.connector, &self.0.settings, versions, level))
-                    .await?
-            }
-            link => link?,
+        let old = self.current();
+        let link = tokio::select! {
+            link = Box::pin(self.reconnect(old.server.version)) => link?,
+            _ = self.0.closed.wait() => return Err(closed()),
         };
         old.listeners.end("the connection was lost");
         *lock(&self.0.link) = link.clone();
         Ok(link)
     }
+
+    /// A server mostly keeps its `version`, so that is tried before any probe.
+    async fn reconnect(&self, version: ProtocolVersion) -> Result<Arc<Link>, Error> {
+        let (Inner { connector, settings, .. }, level) = (&*self.0, *lock(&self.0.log_level));
+        let connect = |versions| handshake::connect(&**connector, settings, versions, level);
+        match connect(version.into()).await {
+            Err(
+                Error::NoCommonVersion(_)
+                | Error::Protocol(_)
+                | Error::Status { status: 400 | 404 | 405, .. },
+            ) => connect(settings.versions).await,
+            link => link,
+        }
+    }
+}
+
+pub(crate) fn closed() -> Error {
+    Error::Closed("the client was closed".into())
 }
 
 fn bad_params(method: &str, reason: impl fmt::Display) -> Error {

@@ -6,6 +6,7 @@ use compere_transport::Pauses;
 use tokio::time::Instant;
 
 use crate::Error;
+use crate::answer::MOST_QUESTIONS;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Timeouts {
@@ -21,20 +22,26 @@ pub(crate) struct Clock<'a> {
     spent: Duration,
     started: Instant,
     progressed: Instant,
+    /// The real time and the count of pauses at the start.
+    origin: (Instant, usize),
 }
 
 impl<'a> Clock<'a> {
     pub(crate) fn start(timeouts: Timeouts, spent: Duration, pauses: &'a Pauses) -> Self {
         let now = pauses.now();
-        Self { timeouts, pauses, spent, started: now, progressed: now }
+        let origin = (Instant::now(), pauses.count());
+        Self { timeouts, pauses, spent, started: now, progressed: now, origin }
     }
 
     pub(crate) fn note_progress(&mut self) {
         self.progressed = self.pauses.now();
     }
 
-    fn spent(&self) -> Duration {
-        self.spent + (self.pauses.now() - self.started)
+    fn spent(&self, now: Instant) -> Duration {
+        let (real_start, earlier_pauses) = self.origin;
+        // Else a server could hold the clock still for ever, by asking and asking.
+        let is_held = self.pauses.count() - earlier_pauses > MOST_QUESTIONS;
+        self.spent + if is_held { real_start.elapsed() } else { now - self.started }
     }
 
     /// The time until the nearer limit, or the error if one is reached.
@@ -46,8 +53,9 @@ impl<'a> Clock<'a> {
                 .filter(|left| !left.is_zero())
                 .ok_or(Error::Timeout { after, setting })
         };
-        let idle_left = left(idle, self.pauses.now() - self.progressed, "timeout")?;
-        Ok(idle_left.min(left(total, self.spent(), "total_timeout")?))
+        let now = self.pauses.now();
+        let idle_left = left(idle, now - self.progressed, "timeout")?;
+        Ok(idle_left.min(left(total, self.spent(now), "total_timeout")?))
     }
 
     /// Waits until a limit is reached.

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::builder::Settings;
 use crate::middleware::Wrap;
-use crate::send::Options;
+use crate::options::Options;
 use crate::{Client, Error, Middleware};
 
 type Finish = Box<dyn Fn(Claimed) -> BoxFuture<'static, Result<RawJson, Error>> + Send + Sync>;
@@ -152,7 +152,7 @@ impl Claimed {
     /// What is left of the call's total time. Keep to it, and leave out the time that a person
     /// takes to answer.
     pub fn time_left(&self) -> Duration {
-        self.options.timeouts.total.saturating_sub(self.options.spent)
+        self.options.timeouts.total.saturating_sub(self.options.spent())
     }
 }
 

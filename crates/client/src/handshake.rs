@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use compere_transport::{Connect, Exchange, Hints};
 use compere_types::jsonrpc::{Message, Notification, Params, Request};
-use compere_types::methods::{Discover, Initialize, Initialized, Method, SetLogLevel};
+use compere_types::methods::{Discover, Initialize, Initialized, Method, Ping, SetLogLevel};
 use compere_types::{
     DiscoverResult, Empty, ErrorCode, InitializeParams, InitializeResult, LogLevel,
     ProtocolVersion, RawJson, SetLogLevelParams, Versions, meta,
@@ -45,14 +45,16 @@ pub(crate) async fn connect(
         if !server.version.is_modern() {
             exchange.send(Notification::of::<Initialized>(&Empty::new()).into()).await?;
         }
-        if let Some(level) = log_level.filter(|_| server.keeps_log_level()) {
+        // First, since the server may want an answer of its own before it gives any.
+        let link = Link::open(exchange, settings.clone(), server).await;
+        if let Some(level) = log_level.filter(|_| link.server.keeps_log_level()) {
             let params = Params::encode(&SetLogLevelParams::new(level)).unwrap_or_default();
             let request = Request::new("set-level", SetLogLevel::NAME, params);
-            if let Err(error) = ask(&*exchange, request, server.version).await {
+            if let Err(error) = ask(&*link.exchange, request, link.server.version).await {
                 tracing::warn!(%error, "The server did not take the log level");
             }
         }
-        Ok(Link::open(exchange, settings.clone(), server).await)
+        Ok(link)
     };
     pauses.timeout(after, connect).await.ok_or_else(late)?
 }
@@ -225,10 +227,12 @@ async fn ask(
     hints.version = Some(version);
     let mut replies = exchange.call(request, hints);
     loop {
-        if let Message::Response(response) =
-            replies.next().await.unwrap_or_else(|| Err(crate::send::unanswered()))?
-        {
-            return response.outcome.map_err(Error::Protocol);
+        match replies.next().await.unwrap_or_else(|| Err(crate::send::unanswered()))? {
+            Message::Response(response) => return response.outcome.map_err(Error::Protocol),
+            Message::Request(ping) if ping.method() == Ping::NAME => {
+                exchange.send(ping.answer(Ok(RawJson::empty_object())).into()).await?;
+            }
+            _ => {}
         }
     }
 }

@@ -10,10 +10,12 @@ mod handshake;
 mod link;
 mod listen;
 mod middleware;
+mod options;
 mod pages;
 mod pending;
 mod round;
 mod send;
+mod subscriptions;
 mod target;
 mod tools;
 

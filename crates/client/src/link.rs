@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use compere_transport::{Error, Exchange, Pauses, lock};
+use compere_transport::{Error, Exchange, GAP, Pauses, lock};
 use compere_types::jsonrpc::{Message, Notification, Request};
 use compere_types::methods::{Cancelled, Logged};
 use compere_types::{
@@ -16,14 +16,13 @@ use futures_util::StreamExt;
 use tokio::sync::SetOnce;
 use tokio::task::{AbortHandle, JoinSet};
 
+use crate::answer::MOST_QUESTIONS;
 use crate::builder::Settings;
-use crate::listen::Listeners;
+use crate::subscriptions::Listeners;
 use crate::tools::KnownTools;
 
 /// How long connecting waits for a legacy server's own stream, on which it may ask questions.
 const BRIEF_WAIT: Duration = Duration::from_millis(250);
-/// Questions of a legacy server that may be open at once.
-const MOST_QUESTIONS: usize = 1024;
 const ANSWER_RETRIES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(2)];
 
 /// What the handshake found.
@@ -122,6 +121,10 @@ impl Link {
     /// Takes a message that is not a response, from a call's stream or from none.
     pub(crate) fn receive(&self, message: Message) {
         match message {
+            Message::Notification(notification) if notification.method() == GAP => {
+                self.tools.forget();
+                self.listeners.announce_all();
+            }
             Message::Notification(notification) => self.notice(&notification),
             Message::Request(request) if !self.server.version.is_modern() => self.answer(request),
             _ => tracing::debug!("Skipped a message that the server should not have sent"),

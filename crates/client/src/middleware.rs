@@ -11,7 +11,8 @@ use compere_types::{RawJson, methods};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::send::{Options, Sending};
+use crate::options::Options;
+use crate::send::Sending;
 use crate::{Client, Error};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -41,6 +42,12 @@ impl Outgoing {
     /// The name of the tool or prompt, or the URI of the resource, for a method that has one.
     pub fn name(&self) -> Option<Cow<'_, str>> {
         self.params.fields.get_str(self.sending.name_param.or(methods::name_param(&self.method))?)
+    }
+
+    /// Whether the client has seen that an earlier result is out of date, so that a layer must not
+    /// answer with one that it has kept.
+    pub fn wants_fresh(&self) -> bool {
+        self.options.wants_fresh
     }
 
     /// The client that sends it. A layer must not keep this, or the client would never close.

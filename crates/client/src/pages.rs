@@ -7,14 +7,14 @@ use compere_types::methods::{
     ListPrompts, ListResourceTemplates, ListResources, ListTools, Method,
 };
 use compere_types::{
-    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
-    PromptInfo, RawJson, ResourceInfo, ResourceTemplateInfo, ToolInfo,
+    ErrorCode, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
+    ListToolsResult, PromptInfo, RawJson, ResourceInfo, ResourceTemplateInfo, ToolInfo,
 };
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::clock::Timeouts;
 use crate::link::Link;
+use crate::options::Options;
 use crate::pending::decode;
 use crate::{Client, Error, PendingCall, undecodable};
 
@@ -49,12 +49,12 @@ macro_rules! lists {
         impl Client {
             #[doc = concat!("All the server's ", $what, ", from every page.")]
             pub async fn $all(&self) -> Result<Vec<$item>, Error> {
-                self.list_all::<$page>(self.0.settings.timeouts).await
+                self.list_all::<$page>(Options::new(self)).await
             }
 
             #[doc = concat!("One page of ", $what, ": the first, or the one at `cursor`.")]
             pub async fn $one(&self, cursor: Option<&str>) -> Result<$page, Error> {
-                Ok(self.page(cursor, self.0.settings.timeouts).await?.0)
+                Ok(self.page(cursor, Options::new(self)).await?.0)
             }
         }
     )*};
@@ -71,21 +71,30 @@ lists! {
 impl Client {
     pub(crate) async fn list_all<P: Page>(
         &self,
-        timeouts: Timeouts,
+        mut options: Options,
     ) -> Result<Vec<P::Item>, Error> {
+        options.start_round(self);
         let (mut all, mut seen, mut size) = (Vec::new(), HashSet::new(), 0);
-        let mut cursor: Option<String> = None;
+        let (mut cursor, mut may_restart) = (None::<String>, true);
         loop {
-            let (mut page, bytes) = self.page::<P>(cursor.as_deref(), timeouts).await?;
+            let (mut page, bytes) = match self.page::<P>(cursor.as_deref(), options.clone()).await {
+                // The list has changed under the cursor.
+                Err(Error::Protocol(error))
+                    if error.code == ErrorCode::INVALID_PARAMS
+                        && cursor.is_some()
+                        && may_restart =>
+                {
+                    (all, seen, size, cursor, may_restart) = Default::default();
+                    continue;
+                }
+                page => page?,
+            };
             let (items, next) = page.parts();
             cursor = next.take();
             let is_repeat = cursor.as_ref().is_some_and(|cursor| !seen.insert(cursor.clone()));
             // A server that ignores the cursor has just sent an earlier page again.
             if !(is_repeat && items.first().is_some_and(|first| all.contains(first))) {
                 all.append(items);
-            }
-            if is_repeat || cursor.is_none() {
-                return Ok(all);
             }
             size += bytes.max(PAGE_OVERHEAD);
             if size > self.0.settings.max_list_size {
@@ -95,6 +104,9 @@ impl Client {
                     self.0.settings.max_list_size
                 )));
             }
+            if is_repeat || cursor.is_none() {
+                return Ok(all);
+            }
         }
     }
 
@@ -102,14 +114,15 @@ impl Client {
     async fn page<P: Page>(
         &self,
         cursor: Option<&str>,
-        timeouts: Timeouts,
+        options: Options,
     ) -> Result<(P, usize), Error> {
         let mut params = Params::default();
         if let Some(cursor) = cursor {
             params.fields.insert("cursor", cursor);
         }
-        let call = PendingCall::new(self, P::METHOD.into(), Ok(params), Ok);
-        let mut members = call.timeout(timeouts.idle).total_timeout(timeouts.total).await?;
+        let mut call = PendingCall::new(self, P::METHOD.into(), Ok(params), Ok);
+        call.options = options;
+        let mut members = call.await?;
         let size = members.iter().map(|(_, value)| value.as_str().len()).sum();
         let listed = members.remove(P::KEY);
         let listed =
@@ -118,6 +131,7 @@ impl Client {
         let mut page: P = decode(members)?;
 
         let link = self.link().await?;
+        link.tools.drop_expired();
         let items: Option<Vec<&RawValue>> = listed.decode().map_err(|error| undecodable(&error))?;
         for item in items.unwrap_or_default() {
             match serde_json::from_str(item.get()) {

@@ -12,9 +12,10 @@ use compere_types::{InputRequired, InputResponses, ProgressUpdate, RawJson, RawO
 use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::time::Instant;
 
-use crate::send::{Options, Sending};
+use crate::answer::MOST_QUESTIONS;
+use crate::options::Options;
+use crate::send::Sending;
 use crate::{Claimed, Client, Error, undecodable};
 
 /// How long to wait after a round that asked nothing, and only said to call again. It doubles.
@@ -32,7 +33,7 @@ pub struct PendingCall<T> {
     pub(crate) name_param: Option<&'static str>,
     /// Whether an extension may finish a result that it claims.
     finishes: bool,
-    options: Options,
+    pub(crate) options: Options,
 }
 
 /// How a call started: with its result, or with one that an extension would have to finish.
@@ -66,7 +67,7 @@ impl<T> PendingCall<T> {
             read,
             name_param: None,
             finishes: true,
-            options: client.options(),
+            options: Options::new(client),
         }
     }
 
@@ -114,8 +115,9 @@ impl<T> PendingCall<T> {
     }
 
     /// Sends the request as it stands.
-    pub(crate) async fn step(&self) -> Result<Answer, Error> {
-        let Self { client, method, options, .. } = self;
+    pub(crate) async fn step(&mut self) -> Result<Answer, Error> {
+        self.options.start_round(&self.client);
+        let Self { client, method, options, .. } = &*self;
         let params = self.params.as_ref().map_err(Clone::clone)?;
         if method == CallTool::NAME {
             return client.send_tool_call(params, options, self.finishes).await;
@@ -129,21 +131,26 @@ impl<T> PendingCall<T> {
         let limit = self.client.0.settings.max_rounds;
         let (mut rounds, mut pause) = (0, FIRST_PAUSE);
         loop {
-            let started = Instant::now();
             let asked = match self.step().await? {
                 Answer::Complete(members) => return (self.read)(members).map(Started::Done),
                 Answer::Other(result) => return Ok(Started::Unfinished(result)),
                 Answer::Asked(asked) => asked,
             };
-            self.options.spent += started.elapsed();
+            self.options.end_round();
             rounds += 1;
             if rounds > limit {
                 return Err(Error::BadAnswer(format!(
                     "it still has questions after {limit} rounds. To allow more, raise `max_rounds`."
                 )));
             }
+            let questions = asked.input_requests.unwrap_or_default();
+            if questions.len() > MOST_QUESTIONS {
+                return Err(Error::BadAnswer(format!(
+                    "it asks more than {MOST_QUESTIONS} questions at once"
+                )));
+            }
             let mut answers = InputResponses::new();
-            for (key, question) in asked.input_requests.unwrap_or_default() {
+            for (key, question) in questions {
                 answers.insert(key, self.client.answer(question).await?);
             }
             if answers.is_empty() {

@@ -84,7 +84,7 @@ impl<T: Resumable> PendingCall<T> {
     /// can answer them, with a handler or with [`capabilities`](crate::ClientBuilder::capabilities).
     ///
     /// A legacy server cannot wait between rounds, so the handlers still answer its questions.
-    pub async fn round(self) -> Result<Round<T>, Error> {
+    pub async fn round(mut self) -> Result<Round<T>, Error> {
         let asked = match self.step().await? {
             Answer::Complete(members) => return (self.read)(members).map(Round::Done),
             Answer::Other(result) => return Err(unclaimed(&result)),

@@ -1,62 +1,17 @@
 //! One request on the wire: its metadata, its time limits, and when it may be sent again.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use compere_transport::{Hints, Replies, lock};
-use compere_types::jsonrpc::{Message, Notification, Params, Request};
+use compere_types::jsonrpc::{Message, Params, Request};
 use compere_types::methods::{self, CallTool, Method, Notice, Progressed};
 use compere_types::{RawJson, headers, meta};
 use futures_util::StreamExt;
 
-use crate::clock::{Clock, Timeouts};
+use crate::clock::Clock;
 use crate::link::Link;
+use crate::options::Options;
 use crate::{Client, Error, Outgoing};
-
-type Tap = Arc<dyn Fn(Notification) -> Option<Notification> + Send + Sync>;
-
-/// What a caller sets for one call, and what the call's requests have in common.
-#[derive(Clone)]
-pub(crate) struct Options {
-    pub(crate) timeouts: Timeouts,
-    /// What the call's earlier rounds took.
-    pub(crate) spent: Duration,
-    tap: Option<Tap>,
-}
-
-impl Options {
-    /// Has `tap` see the call's notifications, before the taps that are already there.
-    pub(crate) fn tap(
-        &mut self,
-        tap: impl Fn(Notification) -> Option<Notification> + Send + Sync + 'static,
-    ) {
-        self.tap = Some(match self.tap.take() {
-            Some(outer) => Arc::new(move |notification| outer(tap(notification)?)),
-            None => Arc::new(tap),
-        });
-    }
-
-    /// Waits for something that the call needs before it is sent, within the call's time limits.
-    pub(crate) async fn in_time<T>(
-        &self,
-        pauses: &compere_transport::Pauses,
-        wait: impl Future<Output = T>,
-    ) -> Result<T, Error> {
-        let clock = Clock::start(self.timeouts, self.spent, pauses);
-        tokio::select! {
-            biased;
-            done = wait => Ok(done),
-            timeout = clock.expired() => Err(timeout),
-        }
-    }
-
-    pub(crate) fn observe(&self, notification: Notification) -> Option<Notification> {
-        match &self.tap {
-            Some(tap) => tap(notification),
-            None => Some(notification),
-        }
-    }
-}
 
 /// How one request is to be sent.
 #[derive(Clone, Default)]
@@ -73,10 +28,6 @@ pub(crate) fn unanswered() -> Error {
 }
 
 impl Client {
-    pub(crate) fn options(&self) -> Options {
-        Options { timeouts: self.0.settings.timeouts, spent: Duration::ZERO, tap: None }
-    }
-
     /// The connection. Making a new one counts against the call's time limits.
     pub(crate) async fn link_in_time(&self, options: &Options) -> Result<Arc<Link>, Error> {
         match self.open_link()? {
@@ -116,6 +67,9 @@ impl Client {
             let link = self.link_in_time(options).await?;
             match self.send_once(&link, method, params.clone(), sending, options).await {
                 Err(Error::SessionLost) if !is_last_try => {}
+                // The server has changed its era, and has not acted.
+                Err(Error::Protocol(error))
+                    if !is_last_try && error.code.is_modern() && link.exchange.is_closed() => {}
                 // A modern stream cannot be resumed, only asked for again.
                 Err(Error::Closed(_))
                     if !is_last_try && is_harmless && link.server.version.is_modern() => {}
@@ -133,7 +87,8 @@ impl Client {
         sending: &Sending,
         options: &Options,
     ) -> Result<RawJson, Error> {
-        let mut clock = Clock::start(options.timeouts, options.spent, &link.pauses);
+        let mut clock = Clock::start(options.timeouts, options.spent(), &link.pauses);
+        clock.check()?;
         let _turn = tokio::select! {
             biased;
             turn = self.0.in_flight.acquire() => turn,
@@ -145,7 +100,7 @@ impl Client {
                 biased;
                 message = replies.next() => message.unwrap_or_else(|| Err(unanswered()))?,
                 timeout = clock.expired() => return Err(timeout),
-                _ = link.closed.wait() => return Err(Error::Closed("the client was closed".into())),
+                _ = link.closed.wait() => return Err(crate::client::closed()),
             };
             match message {
                 Message::Response(response) => return response.outcome.map_err(Error::Protocol),

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use compere_schema::{Formats, SchemaError, Validator};
 use compere_transport::lock;
@@ -9,16 +10,21 @@ use compere_types::headers::MirroredParam;
 use compere_types::jsonrpc::Params;
 use compere_types::methods::{CallTool, Method};
 use compere_types::{ErrorCode, JsonObject, RawJson, RawObject, ToolInfo};
+use tokio::time::Instant;
 
 use crate::link::Link;
+use crate::options::Options;
 use crate::pending::Answer;
-use crate::send::{Options, Sending};
+use crate::send::Sending;
 use crate::{Client, Error};
+
+/// Most servers give no cache hint, and listing before every call would double the requests.
+const KEPT_FOR: Duration = Duration::from_secs(5 * 60);
 
 /// The tools that this connection has listed.
 #[derive(Default)]
 pub(crate) struct KnownTools {
-    by_name: Mutex<HashMap<String, Arc<Known>>>,
+    by_name: Mutex<HashMap<String, (Instant, Arc<Known>)>>,
     listing: tokio::sync::Mutex<()>,
 }
 
@@ -38,7 +44,13 @@ impl KnownTools {
     }
 
     fn get(&self, name: &str) -> Option<Arc<Known>> {
-        lock(&self.by_name).get(name).cloned()
+        let by_name = lock(&self.by_name);
+        let (_, known) = by_name.get(name).filter(|(listed, _)| listed.elapsed() < KEPT_FOR)?;
+        Some(known.clone())
+    }
+
+    pub(crate) fn drop_expired(&self) {
+        lock(&self.by_name).retain(|_, (listed, _)| listed.elapsed() < KEPT_FOR);
     }
 }
 
@@ -60,7 +72,7 @@ impl Link {
             output_schema: tool.output_schema.clone(),
             validator: OnceLock::new(),
         };
-        lock(&self.tools.by_name).insert(tool.name.clone(), Arc::new(known));
+        lock(&self.tools.by_name).insert(tool.name.clone(), (Instant::now(), Arc::new(known)));
         true
     }
 }
@@ -120,7 +132,9 @@ impl Client {
             return Ok(known);
         }
         link.tools.forget();
-        match Box::pin(self.list_all::<compere_types::ListToolsResult>(options.timeouts)).await {
+        let mut listing = options.untapped();
+        listing.wants_fresh = stale.is_some();
+        match Box::pin(self.list_all::<compere_types::ListToolsResult>(listing)).await {
             // The next call lists again, so that one failure does not end the checks.
             Err(Error::Protocol(error)) if error.code == ErrorCode::INTERNAL_ERROR => {
                 return Ok(Arc::default());
@@ -130,7 +144,8 @@ impl Client {
             Err(error) => return Err(error),
         }
         let link = self.link_in_time(options).await?;
-        Ok(lock(&link.tools.by_name).entry(name.to_owned()).or_default().clone())
+        let unlisted = || (Instant::now(), Arc::default());
+        Ok(lock(&link.tools.by_name).entry(name.to_owned()).or_insert_with(unlisted).1.clone())
     }
 }
 

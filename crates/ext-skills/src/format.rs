@@ -5,6 +5,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use crate::plain::Plain;
+
 pub(crate) const SKILL_MD: &str = "SKILL.md";
 /// The setting that says that a server answers `resources/directory/read`.
 pub(crate) const DIRECTORY_READ: &str = "directoryRead";
@@ -69,7 +71,9 @@ fn front_matter(yaml: &str) -> Result<JsonObject, String> {
         allow_numeric_underscores: false,
         with_snippet: false,
     };
-    let value: Value = serde_saphyr::from_str_with_options(yaml, options).map_err(|error| {
+    let read = serde_saphyr::from_str_with_options(yaml, options.clone())
+        .and_then(|Plain| serde_saphyr::from_str_with_options(yaml, options));
+    let value: Value = read.map_err(|error| {
         let error = error.to_string();
         let fix = match yaml.find('\u{a0}') {
             // It comes with pasted text, and an editor shows it as a space.

@@ -5,6 +5,8 @@
 mod client;
 #[cfg(any(feature = "client", feature = "server"))]
 mod format;
+#[cfg(any(feature = "client", feature = "server"))]
+mod plain;
 #[cfg(feature = "server")]
 mod server;
 mod wire;

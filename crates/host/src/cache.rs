@@ -115,7 +115,9 @@ impl View {
         let public = Key { owner: None, ..key.clone() };
         let generation = {
             let mut store = lock(&self.cache.0);
-            if let Some(result) = store.fresh(&key).or_else(|| store.fresh(&public)) {
+            if request.wants_fresh() {
+                store.remove_where(|kept| kept.server == key.server && kept.topic == key.topic);
+            } else if let Some(result) = store.fresh(&key).or_else(|| store.fresh(&public)) {
                 return Ok(result);
             }
             store.generation
@@ -201,8 +203,12 @@ fn hint(result: &RawJson) -> Option<(Duration, CacheScope)> {
 impl Store {
     fn fresh(&mut self, key: &Key) -> Option<RawJson> {
         let entry = self.entries.get(key)?;
-        if Instant::now() < entry.expires {
-            return Some(entry.result.clone());
+        let left = entry.expires - Instant::now();
+        if !left.is_zero() {
+            // Whoever keeps it next must not start its time again.
+            let mut members = entry.result.members().ok()?;
+            members.insert("ttlMs", serde_json::json!(left.as_millis() as u64));
+            return Some(members.to_json());
         }
         self.remove(key);
         None

@@ -15,7 +15,3 @@ pub use cache::Cache;
 pub use config::{Config, ConfigError};
 pub use group::{Group, GroupBuilder, Listed, Listing, Problem};
 pub use remote::{Remote, RemoteBuilder};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/hosts.md")]
-mod guide {}

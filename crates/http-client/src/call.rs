@@ -6,7 +6,7 @@ use compere_transport::{Error, Hints, Replies};
 use compere_types::headers::{self, encode_value};
 use compere_types::jsonrpc::{Message, Notification, Packet, Params, Request, Response};
 use compere_types::methods::{self, Cancelled, Discover, Initialize, Method};
-use compere_types::{CancelledParams, RequestId, meta};
+use compere_types::{CancelledParams, ErrorCode, RequestId, meta};
 use futures_util::{StreamExt, stream};
 use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -104,19 +104,28 @@ impl Call {
             self.shared.note_session(answer.headers());
         }
         if status.is_success() && is_event_stream(&answer) {
-            self.stage = Stage::Streaming(Box::new(Events::new(answer, endpoint.limits, true)));
+            self.stage =
+                Stage::Streaming(Box::new(Events::new(Some(answer), endpoint.limits, true)));
             return Ok(None);
         }
 
         let body = endpoint.read(&mut answer).await?;
-        let parsed = Packet::parse(body.clone(), &endpoint.limits).into_messages().last();
-        let is_modern_error = matches!(&parsed, Some(Ok(Message::Response(Response { outcome: Err(error), .. }))) if error.code.is_modern());
+        let messages = Packet::parse(body.clone(), &endpoint.limits).into_messages();
+        let parsed = messages.max_by_key(|read| matches!(read, Ok(Message::Response(_))));
+        let code = match &parsed {
+            Some(Ok(Message::Response(Response { outcome: Err(error), .. }))) => Some(error.code),
+            _ => None,
+        };
         if let (Some(request), 400 | 404 | 405, false) =
-            (handshake, status.as_u16(), is_modern_error)
+            (handshake, status.as_u16(), code.is_some_and(ErrorCode::is_modern))
             && let Some(old) = self.shared.try_old_sse().await?
         {
             self.stage = Stage::Delegated(old.call(request, hints));
             return Ok(None);
+        }
+        if !is_probe && !self.is_handshake && self.suggests_other_era(status, code) {
+            // The next call connects again, and so finds out.
+            self.shared.lose_session();
         }
         match parsed {
             _ if is_probe && Error::status_hides_era(status.as_u16()) => {
@@ -128,11 +137,24 @@ impl Call {
             {
                 Ok(Some(Response { id: Some(self.id.clone()), ..response }))
             }
-            Some(Err(malformed)) if status.is_success() && malformed.may_be_response => {
+            Some(Err(malformed))
+                if status.is_success() && (malformed.may_be_response || body.starts_with(b"[")) =>
+            {
                 Err(Error::BadAnswer(malformed.error.message))
             }
             _ => Err(refusal(&answer, &body)),
         }
+    }
+
+    /// Whether a refusal is one that a server of this call's era has no cause to give.
+    fn suggests_other_era(&self, status: StatusCode, code: Option<ErrorCode>) -> bool {
+        matches!(status.as_u16(), 400 | 404 | 405)
+            && match code {
+                Some(ErrorCode::UNSUPPORTED_VERSION) => true,
+                Some(code) if code.is_modern() => !self.is_modern,
+                Some(ErrorCode::METHOD_NOT_FOUND | ErrorCode::INVALID_PARAMS) => false,
+                _ => self.is_modern,
+            }
     }
 
     async fn read(&mut self, mut events: Box<Events>) -> Result<Message, Error> {

@@ -18,33 +18,37 @@ const SHORTEST_DELAY: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 pub(crate) struct Events {
-    response: Response,
+    /// `None` if the first try at opening it failed.
+    response: Option<Response>,
     parser: Parser,
     limits: Limits,
     messages: VecDeque<Result<Message, Malformed>>,
     /// Whether an event past the limit ends the stream at once, as it may when one call owns it.
     is_impatient: bool,
     /// Reconnections since the stream last gave anything new.
-    pub(crate) fruitless: u32,
+    fruitless: u32,
+    /// The id that was last resumed from.
+    resumed_from: Option<Vec<u8>>,
 }
 
 impl Events {
-    pub(crate) fn new(response: Response, limits: Limits, is_impatient: bool) -> Self {
+    pub(crate) fn new(response: Option<Response>, limits: Limits, is_impatient: bool) -> Self {
         let parser = Parser::new(limits.max_message_size);
-        Self { response, parser, limits, messages: VecDeque::new(), is_impatient, fruitless: 0 }
+        let (messages, fruitless, resumed_from) = Default::default();
+        Self { response, parser, limits, messages, is_impatient, fruitless, resumed_from }
     }
 
     /// The next event on this connection, or `None` at its clean end.
     pub(crate) async fn event(&mut self) -> Result<Option<Event>, Error> {
         loop {
             if let Some(event) = self.parser.pop() {
-                self.fruitless = 0;
                 return Ok(Some(event));
             }
             if self.is_impatient && self.parser.is_overlong() {
                 return Err(Error::BadAnswer(self.limits.too_large().message));
             }
-            match self.response.chunk().await.map_err(broken)? {
+            let Some(response) = &mut self.response else { return Ok(None) };
+            match response.chunk().await.map_err(broken)? {
                 Some(chunk) => self.parser.feed(&chunk),
                 None => return Ok(None),
             }
@@ -59,11 +63,20 @@ impl Events {
                 self.messages.extend(event.data.parse(&self.limits).into_messages());
             }
         }
+        if self.messages.iter().any(Result::is_ok) {
+            self.fruitless = 0;
+        }
         Ok(self.messages.pop_front())
     }
 
     pub(crate) fn can_resume(&self) -> bool {
         self.parser.last_id.is_some()
+    }
+
+    /// Makes the next try start a new stream. Says whether it would have gone on with the old.
+    pub(crate) fn forget_place(&mut self) -> bool {
+        self.resumed_from = None;
+        self.parser.last_id.take().is_some()
     }
 
     /// Waits as the server said, but longer after each vain try, and asks for the rest of the stream.
@@ -72,6 +85,12 @@ impl Events {
         endpoint: &Endpoint,
         mut headers: HeaderMap,
     ) -> Result<(), Error> {
+        // A server that polls may send nothing but a new id.
+        if std::mem::replace(&mut self.resumed_from, self.parser.last_id.clone())
+            != self.resumed_from
+        {
+            self.fruitless = 0;
+        }
         let backoff = (FIRST_DELAY * 2_u32.pow(self.fruitless.min(8))).min(LONGEST_BACKOFF);
         let least = if self.fruitless == 0 { SHORTEST_DELAY } else { backoff };
         tokio::time::sleep(self.parser.retry.unwrap_or(backoff).max(least)).await;
@@ -81,15 +100,16 @@ impl Events {
         {
             headers.insert(LAST_EVENT_ID, id);
         }
-        self.response = open(endpoint, headers).await?;
+        self.response = Some(open(endpoint, headers).await?);
         self.parser.reconnect();
         Ok(())
     }
 
     /// Reads to the end in the background, so that the connection goes back to the pool.
-    pub(crate) fn release(mut self) {
+    pub(crate) fn release(self) {
+        let Some(mut response) = self.response else { return };
         tokio::spawn(tokio::time::timeout(Duration::from_secs(1), async move {
-            while let Ok(Some(_)) = self.response.chunk().await {}
+            while let Ok(Some(_)) = response.chunk().await {}
         }));
     }
 }
@@ -102,22 +122,6 @@ pub(crate) async fn open(endpoint: &Endpoint, headers: HeaderMap) -> Result<Resp
     } else {
         Err(Error::BadAnswer("a GET was answered with something other than an event stream".into()))
     }
-}
-
-/// Opens an event stream, with a few more tries if the failure may pass.
-pub(crate) async fn open_patiently(
-    endpoint: &Endpoint,
-    headers: HeaderMap,
-) -> Result<Response, Error> {
-    for doublings in 0..3 {
-        match open(endpoint, headers.clone()).await {
-            Err(error) if is_passing(&error) => {
-                tokio::time::sleep(FIRST_DELAY * (1 << doublings)).await
-            }
-            opened => return opened,
-        }
-    }
-    open(endpoint, headers).await
 }
 
 /// Whether trying the same request again might work.

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use compere_transport::{
-    BoxFuture, Error, Exchange, Hints, Incoming, Pauses, Replies, drive, lock,
+    BoxFuture, Error, Exchange, GAP, Hints, Incoming, Pauses, Replies, drive, lock,
 };
-use compere_types::jsonrpc::{Message, Request};
+use compere_types::jsonrpc::{Message, Notification, Params, Request};
 use compere_types::{RawJson, headers, meta};
 use futures_util::{FutureExt, StreamExt, stream};
 use reqwest::header::{HeaderMap, HeaderValue};
@@ -130,7 +130,9 @@ impl Shared {
                         return None;
                     }
                     match events.resume(&self.unawaited, self.legacy_headers()).await {
-                        Ok(()) => break,
+                        Ok(()) if events.can_resume() => break,
+                        Ok(()) => return Some(Notification::new(GAP, Params::default()).into()),
+                        Err(Error::Status { status: 400 | 410, .. }) if events.forget_place() => {}
                         Err(error) if is_passing(&error) => {}
                         // The provider may come back, or the next call may bring a login.
                         Err(Error::Other(_) | Error::Status { status: 401, .. })
@@ -183,19 +185,18 @@ impl Exchange for HttpExchange {
                 // Only a legacy server has such a stream.
                 return stream::empty().boxed();
             }
-            match events::open_patiently(&shared.unawaited, headers).await {
-                Ok(response) => {
-                    let events = Events::new(response, shared.endpoint.limits, false);
-                    let messages = stream::unfold((shared, events), |(shared, mut events)| async {
-                        Some((shared.next_unsolicited(&mut events).await?, (shared, events)))
-                    });
-                    messages.boxed()
-                }
-                Err(error) => {
+            let response = match events::open(&shared.unawaited, headers).await {
+                Err(error) if !is_passing(&error) => {
                     tracing::debug!(%error, "The server offers no GET stream");
-                    stream::empty().boxed()
+                    return stream::empty().boxed();
                 }
-            }
+                opened => opened.ok(),
+            };
+            let events = Events::new(response, shared.endpoint.limits, false);
+            let messages = stream::unfold((shared, events), |(shared, mut events)| async {
+                Some((shared.next_unsolicited(&mut events).await?, (shared, events)))
+            });
+            messages.boxed()
         })
     }
 

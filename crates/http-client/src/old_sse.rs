@@ -32,7 +32,7 @@ impl OldSse {
         let bad = |reason: &str| Error::BadAnswer(format!("the event stream {reason}"));
         let first = async {
             let response = events::open(endpoint, HeaderMap::new()).await?;
-            let mut events = Events::new(response, endpoint.limits, false);
+            let mut events = Events::new(Some(response), endpoint.limits, false);
             Ok::<_, Error>((events.event().await?, events))
         };
         let (first, events) =

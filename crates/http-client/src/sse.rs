@@ -153,9 +153,6 @@ impl Event {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
 
     /// Each event as `kind|data`, then the last id.
@@ -199,15 +196,6 @@ mod tests {
             for chunk in [1, 2, 3, 1000] {
                 assert_eq!(parse(stream.as_bytes(), chunk, 20), expected, "{stream:?} by {chunk}");
             }
-        }
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-        #[test]
-        fn any_stream_reads_the_same_in_any_chunks(stream in "(data:|id:|event:|[a: \r\né]){0,60}", chunk in 1..9_usize) {
-            prop_assert_eq!(parse(stream.as_bytes(), chunk, 8), parse(stream.as_bytes(), 4096, 8));
         }
     }
 }

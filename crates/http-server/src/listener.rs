@@ -16,6 +16,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio_io_timeout::TimeoutWriter;
 use tower_service::Service;
 
 use crate::respond::{Refusal, Response};
@@ -40,6 +41,7 @@ pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     header_timeout: Duration,
+    write_timeout: Duration,
     shutdown_timeout: Duration,
     shutdown_delay: Duration,
     stop: Option<BoxFuture<'static, ()>>,
@@ -52,12 +54,12 @@ impl Listener {
         let socket = TcpListener::bind(&address).await;
         let (address, socket) = (socket.and_then(|socket| Ok((socket.local_addr()?, socket))))
             .map_err(|cause| Error { address, cause })?;
-        let (header_timeout, shutdown_timeout) = (Duration::from_secs(30), Duration::from_secs(25));
         Ok(Self {
             socket,
             address,
-            header_timeout,
-            shutdown_timeout,
+            header_timeout: Duration::from_secs(30),
+            write_timeout: Duration::from_secs(60),
+            shutdown_timeout: Duration::from_secs(25),
             shutdown_delay: Duration::ZERO,
             stop: None,
         })
@@ -80,6 +82,13 @@ impl Listener {
         Self { header_timeout, ..self }
     }
 
+    /// Sets how long a client may read nothing of an answer that is waiting for it, before its
+    /// connection is closed. The default is 60 seconds.
+    #[must_use]
+    pub fn write_timeout(self, write_timeout: Duration) -> Self {
+        Self { write_timeout, ..self }
+    }
+
     /// Sets how long calls get to finish at shutdown. The default, 25 seconds, is just under what
     /// orchestrators allow.
     #[must_use]
@@ -87,7 +96,7 @@ impl Listener {
         Self { shutdown_timeout, ..self }
     }
 
-    /// Goes on serving for `delay` after the signal to stop, with `/ready` at 503, so that a load
+    /// Goes on serving for this long after the signal to stop, with `/ready` at 503, so that a load
     /// balancer can take this replica out first. The default is not to wait.
     #[must_use]
     pub fn shutdown_delay(self, shutdown_delay: Duration) -> Self {
@@ -121,6 +130,10 @@ impl Listener {
                 Some(_) = connections.join_next() => {}
                 accepted = self.socket.accept() => match accepted {
                     Ok((stream, _)) => {
+                        // Without this, a small answer can wait 40 ms for an acknowledgement.
+                        let _ = stream.set_nodelay(true);
+                        let mut stream = TimeoutWriter::new(stream);
+                        stream.set_timeout(Some(self.write_timeout));
                         connections.spawn(connection(&http, stream, service.clone(), stopping.subscribe()));
                     }
                     Err(error) => {
@@ -156,18 +169,21 @@ impl Listener {
 
 fn connection(
     http: &http1::Builder,
-    stream: TcpStream,
+    stream: TimeoutWriter<TcpStream>,
     service: HttpService,
     mut stopping: watch::Receiver<()>,
 ) -> impl Future<Output = ()> + use<> {
-    // Without this, a small answer can wait 40 ms for an acknowledgement.
-    let _ = stream.set_nodelay(true);
-    let connection = http.serve_connection(TokioIo::new(stream), AtMcp(service));
+    let connection = http.serve_connection(TokioIo::new(Box::pin(stream)), AtMcp(service));
     async move {
         let mut connection = pin!(connection);
         tokio::select! {
             biased;
-            _ = connection.as_mut() => return,
+            ended = connection.as_mut() => {
+                if let Err(error) = ended {
+                    tracing::debug!(?error, "A connection broke, or met `header_timeout` or `write_timeout`");
+                }
+                return;
+            }
             _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
         }
         let _ = connection.await;

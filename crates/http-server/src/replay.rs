@@ -168,7 +168,8 @@ pub(crate) async fn get_stream(
             let missed = after.map(|_| session.all_changes(&shared.server)).unwrap_or_default();
             let events =
                 stream::iter(missed).chain(changes).map(|change| Event::Message(change.into()));
-            Ok(record(shared, key, session, events, GET_PATIENCE))
+            let patience = GET_PATIENCE.min(shared.settings.detached_call_timeout);
+            Ok(record(shared, key, session, events, patience))
         }
         None => {
             let copy = session.shared_log(&shared.server, key.1).ok_or_else(gone)?;

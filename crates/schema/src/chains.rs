@@ -28,7 +28,7 @@ pub(crate) fn target<'a>(
 }
 
 /// Every object in `root`, since a pointer can make a schema of any.
-fn objects(root: &JsonObject) -> Vec<&JsonObject> {
+pub(crate) fn objects(root: &JsonObject) -> Vec<&JsonObject> {
     let (mut found, mut open) = (vec![root], Vec::from_iter(root.values()));
     while let Some(value) = open.pop() {
         open.extend(value.as_array().into_iter().flatten());

@@ -122,6 +122,6 @@ fn kind_of(value: &Value) -> &'static str {
 
 /// The JSON inside `text`, unless a number in it has more digits than can be kept.
 fn parse_exactly(text: &str) -> Option<Value> {
-    let value: Value = serde_json::from_str(text).ok()?;
+    let value: Value = compere_types::read_untrusted(text.as_bytes()).ok()?;
     (canonical(&value.to_string()) == canonical(text)).then_some(value)
 }

@@ -1,4 +1,4 @@
-//! Tells beforehand whether finding the reason for a violation is affordable.
+//! Tells beforehand whether checking a value, or finding the reason for a violation, is affordable.
 //!
 //! Checking a value remembers what it has seen, but explaining a failure does not: it follows every
 //! branch of every union. With a recursive enum, that multiplies the work at each level of a value.
@@ -6,12 +6,36 @@
 use compere_types::JsonObject;
 use serde_json::Value;
 
-use crate::chains::{REFERENCES, has_inner_base, target};
+use crate::chains::{REFERENCES, has_inner_base, objects, target};
 
 /// Beneath a union every step may keep an error in memory.
 const MOST_STEPS_IN_UNIONS: usize = 50_000;
 /// Elsewhere a step only takes time, so a longer text may have more of them.
 const STEPS_PER_BYTE: usize = 4;
+
+/// Some seconds' worth.
+const MOST_CHECKS: usize = 1 << 30;
+
+/// How many alternatives `root` has in all, each of which may be tried on every part of a value.
+pub(crate) fn branches(root: &JsonObject) -> usize {
+    let count = |(keyword, operand): (&String, &Value)| match (keyword.as_str(), operand) {
+        ("allOf" | "anyOf" | "oneOf", Value::Array(list)) => list.len(),
+        // Strings are looked up, and other values are compared in turn.
+        ("enum", Value::Array(list)) if !list.iter().all(Value::is_string) => list.len(),
+        ("patternProperties" | "dependentSchemas" | "dependencies", Value::Object(map)) => {
+            map.len()
+        }
+        _ => 0,
+    };
+    objects(root).into_iter().flatten().map(count).sum()
+}
+
+/// Whether that many `branches` can be tried on every part of `json`.
+pub(crate) fn can_check(branches: usize, json: &str) -> bool {
+    let parts = || json.len() / 64 + json.matches([',', '[', '{']).count();
+    branches.saturating_mul(json.len()) <= MOST_CHECKS
+        || branches.saturating_mul(parts()) <= MOST_CHECKS
+}
 
 /// Whether `root` meets the parts of `value`, whose text has `length` bytes, in few enough ways.
 pub(crate) fn is_affordable(root: &JsonObject, value: &Value, length: usize) -> bool {

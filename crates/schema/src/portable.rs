@@ -198,6 +198,9 @@ fn split_types(schema: &mut JsonObject) {
     let notes = ["title", "description", "default"];
     schema.extend(notes.iter().filter_map(|key| body.remove_entry(*key)));
     let Some(Value::Array(kinds)) = body.remove("type") else { return };
+    if let Some(Value::Array(values)) = body.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
     let branch = |kind: Value| {
         let mut branch = if kind == "null" { JsonObject::new() } else { body.clone() };
         branch.insert("type".into(), kind);

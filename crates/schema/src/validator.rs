@@ -26,10 +26,13 @@ pub struct Validator {
     compiled: jsonschema::Validator<JsonText>,
     #[cfg(feature = "validation")]
     depth_limit: Option<usize>,
+    #[cfg(feature = "validation")]
+    branches: usize,
 }
 
 impl Validator {
     /// Whether this build checks anything. Without the `validation` feature every value passes.
+    #[doc(hidden)]
     pub const IS_ON: bool = cfg!(feature = "validation");
 
     /// The schema.
@@ -52,17 +55,23 @@ impl Validator {
             .should_validate_formats(formats == Formats::Check)
             .build(&schema.clone().into())
             .map_err(|error| SchemaError(crate::explain::schema_fault(&error)))?;
-        Ok(Self { schema, compiled, depth_limit })
+        Ok(Self { branches: crate::effort::branches(&schema), schema, compiled, depth_limit })
     }
 
     /// Whether `json` fits.
     pub fn is_valid(&self, json: &RawJson) -> bool {
-        self.check_depth(json).is_ok()
+        self.check_size(json).is_ok()
             && JsonText::parse(json.as_str().as_bytes())
                 .is_ok_and(|document| self.compiled.is_valid(document.root()))
     }
 
-    fn check_depth(&self, json: &RawJson) -> Result<(), Violation> {
+    fn check_size(&self, json: &RawJson) -> Result<(), Violation> {
+        if !crate::effort::can_check(self.branches, json.as_str()) {
+            return Err(Violation(format!(
+                "expected a smaller value, since the schema has {} alternatives to try on each part",
+                self.branches
+            )));
+        }
         let Some(limit) = self.depth_limit else { return Ok(()) };
         let value =
             json.decode().map_err(|error| Violation(compere_types::describe_json_error(&error)))?;
@@ -80,7 +89,7 @@ impl Validator {
         const SHORT: usize = 16 << 10;
         const MOST_ERRORS: usize = 5;
 
-        self.check_depth(json)?;
+        self.check_size(json)?;
         let document = JsonText::parse(json.as_str().as_bytes())
             .map_err(|error| Violation(compere_types::describe_json_error(&error)))?;
         if self.compiled.is_valid(document.root()) {

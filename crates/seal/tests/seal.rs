@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use compere_seal::{
     Binding, BoxFuture, Codec, CodecError, KeyRing, ManualClock, Rejection, Sealer, digest,
 };
@@ -111,6 +113,14 @@ fn the_first_key_seals_and_every_key_opens() {
     let token = seal(&sealer(&[NEW, OLD]), b"x");
     assert_eq!(open(&sealer(&[OLD, NEW]), &cart(), &token).unwrap(), b"x");
     assert_eq!(open(&sealer(&[OLD]), &cart(), &token), Err(Rejection::UnknownKey));
+}
+
+#[test]
+fn a_token_does_not_show_its_payload() {
+    let payload = "a price that the client must not see";
+    let token = seal(&sealer(&[OLD]), payload.as_bytes());
+    let bytes = URL_SAFE_NO_PAD.decode(token.strip_prefix("v1.").unwrap()).unwrap();
+    assert!(bytes.len() > payload.len() && !String::from_utf8_lossy(&bytes).contains(payload));
 }
 
 #[test]

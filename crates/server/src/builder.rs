@@ -14,7 +14,6 @@ use crate::adapter::Table;
 use crate::ask::Flows;
 use crate::backend::MemorySpentFlows;
 use crate::catalog::Catalog;
-use crate::extension::{Route, Routes};
 use crate::fleet::{Replica, key_prefix};
 use crate::handler::States;
 use crate::handler::extract::TypeTag;
@@ -22,6 +21,7 @@ use crate::hub::Hub;
 use crate::items::{Item, Setup};
 use crate::middleware::Wrap;
 use crate::project::Projector;
+use crate::route::{Route, Routes};
 use crate::server::Core;
 use crate::settings::Settings;
 use crate::{Call, Extension, Fleet, IntoItem, Middleware, Next, Prompt, Resource, Server, Tool};
@@ -215,7 +215,7 @@ impl ServerBuilder {
             projector: Projector::new(&settings.info),
             stack: Next::new(crate::dispatch::dispatch).inside(layers),
             catalog: RwLock::new(catalog),
-            hub: Hub::new(settings.max_listen_streams),
+            hub: Hub::new(settings.max_listen_streams, settings.max_waiting_changes),
             table: Table::new(settings.max_sessions, settings.session_idle_timeout),
             notification_turns: Arc::new(Semaphore::new(
                 settings.limits.max_calls_in_flight.min(Semaphore::MAX_PERMITS),

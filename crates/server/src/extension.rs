@@ -1,20 +1,17 @@
 //! Extensions: opt-in bundles behind one identifier, which cannot collide.
 
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
 
-use compere_transport::BoxFuture;
 use compere_types::methods::{self, CallTool, Method, Notice};
 use compere_types::{
-    ClientCapabilities, ErrorObject, ExtensionClaims, JsonObject, RawJson, RawObject,
-    ServerCapabilities, Versions,
+    ClientCapabilities, ErrorObject, ExtensionClaims, JsonObject, RawObject, ServerCapabilities,
+    Versions,
 };
 use serde_json::Value;
 
 use crate::builder::Parts;
-use crate::middleware::Answer;
-use crate::{Call, HandlerError, IntoItem, Middleware, Next, Prompt, Reply, Resource, Tool};
+use crate::route::Route;
+use crate::{Call, HandlerError, IntoItem, Middleware, Next, Prompt, Resource, Tool};
 
 /// What one extension adds to a server. It is only data, and never holds the server.
 ///
@@ -45,18 +42,6 @@ pub struct Extension {
     pub(crate) routes: Vec<(String, Route)>,
     pub(crate) parts: Parts,
 }
-
-/// A request or notification beyond those that the core answers itself.
-pub(crate) struct Route {
-    versions: Versions,
-    pub(crate) name_param: Option<&'static str>,
-    pub(crate) is_notification: bool,
-    /// The extension that the client must have declared.
-    gate: Option<String>,
-    run: Box<dyn Fn(Call) -> Answer + Send + Sync>,
-}
-
-pub(crate) type Routes = HashMap<String, Route>;
 
 impl Extension {
     /// An extension with nothing in it yet. `id` is such as `com.example/catalog`.
@@ -236,74 +221,6 @@ impl Extension {
             )
         })
     }
-}
-
-impl Route {
-    fn new(
-        name: &str,
-        versions: Versions,
-        run: impl Fn(Call) -> BoxFuture<'static, Result<RawObject, HandlerError>>
-        + Send
-        + Sync
-        + 'static,
-    ) -> Self {
-        let doing: Arc<str> = format!("Error handling {name}").into();
-        let run = Box::new(move |call| -> Answer {
-            let (running, doing) = (run(call), doing.clone());
-            Box::pin(async move {
-                running.await.map(Reply::Other).map_err(|error| error.into_protocol(&doing))
-            })
-        });
-        Self { versions, name_param: None, is_notification: false, gate: None, run }
-    }
-
-    fn method<M, F>(handler: impl Fn(M::Params, Call) -> F + Send + Sync + 'static) -> Self
-    where
-        M: Method,
-        F: Future<Output = Result<M::Result, HandlerError>> + Send + 'static,
-    {
-        const { assert!(!methods::is_core(M::NAME), "an extension cannot claim a core method") };
-        let route = Self::new(M::NAME, M::VERSIONS, move |call| {
-            let running = params(&call).map(|params| handler(params, call));
-            Box::pin(async move { Ok(RawJson::encode(&running?.await?)?.members()?) })
-        });
-        Self { name_param: M::NAME_PARAM, ..route }
-    }
-
-    pub(crate) fn notification<N, F>(
-        handler: impl Fn(N::Params, Call) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        N: Notice,
-        F: Future<Output = ()> + Send + 'static,
-    {
-        let route = Self::new(N::NAME, N::VERSIONS, move |call| {
-            let running = params(&call).map(|params| handler(params, call));
-            Box::pin(async move {
-                running?.await;
-                Ok(RawObject::default())
-            })
-        });
-        Self { is_notification: true, ..route }
-    }
-
-    pub(crate) fn start(&self, call: Call) -> Result<Answer, ErrorObject> {
-        if self.is_notification != call.is_notification() {
-            return Err(ErrorObject::method_not_found(call.method(), None));
-        }
-        if !self.versions.contains(call.version()) {
-            return Err(ErrorObject::method_not_found(call.method(), Some(self.versions)));
-        }
-        if let Some(id) = &self.gate {
-            call.require_extension(id)?;
-        }
-        Ok((self.run)(call))
-    }
-}
-
-fn params<P: serde::de::DeserializeOwned>(call: &Call) -> Result<P, ErrorObject> {
-    // Without `_meta`, so that a type may refuse unknown fields. It is in the call.
-    call.params().fields.to_json().decode().map_err(|error| ErrorObject::undecodable_params(&error))
 }
 
 impl Call {

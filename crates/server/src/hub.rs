@@ -9,21 +9,22 @@ use compere_transport::{Queue, lock};
 use compere_types::jsonrpc::Notification;
 use compere_types::methods::Acknowledged;
 use compere_types::{
-    Change, ErrorObject, ListenParams, RawJson, RawObject, ServerCapabilities, SubscriptionFilter,
-    meta,
+    Change, ErrorObject, ListenParams, RawJson, RawObject, RequestId, ServerCapabilities,
+    SubscriptionFilter, meta,
 };
 use futures_util::{Stream, StreamExt};
 
 use crate::middleware::Answer;
 use crate::{Call, Reply, Server};
 
-/// Changes that wait for one stream. A reader that falls further behind is closed.
-const BACKLOG: usize = 1024;
+/// A stream repeats its request's id in every notification.
+const LONGEST_ID: usize = 1024;
 /// Bytes for each subscription that is allowed. A session keeps its URIs with no connection open.
 const MEAN_URI: usize = 128;
 
 pub(crate) struct Hub {
     limit: usize,
+    backlog: usize,
     subscribers: Arc<Mutex<HashMap<usize, Arc<Subscriber>>>>,
 }
 
@@ -43,8 +44,8 @@ pub(crate) struct Subscription {
 }
 
 impl Hub {
-    pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, subscribers: Arc::default() }
+    pub(crate) fn new(limit: usize, backlog: usize) -> Self {
+        Self { limit, backlog, subscribers: Arc::default() }
     }
 
     pub(crate) fn subscribe(&self, interest: Arc<Interest>) -> Result<Subscription, ErrorObject> {
@@ -69,21 +70,25 @@ impl Hub {
             }
             // A change only says to fetch again, so one that is already waiting covers a repeat.
             let keeps_up = subscriber.changes.edit(|waiting| {
-                if waiting.len() >= BACKLOG {
+                if waiting.len() >= self.backlog {
                     if waiting.contains(&change) {
                         return true;
                     }
                     let mut seen = HashSet::new();
                     waiting.retain(|change| seen.insert(change.clone()));
                 }
-                let has_room = waiting.len() < BACKLOG;
+                let has_room = waiting.len() < self.backlog;
                 if has_room {
                     waiting.push_back(change.clone());
                 }
                 has_room
             });
             if keeps_up == Some(false) {
-                tracing::warn!("Closing a listen stream that is {BACKLOG} changes behind");
+                tracing::warn!(
+                    "Closing a listen stream that is {} changes behind. To allow more, raise \
+                     `max_waiting_changes`.",
+                    self.backlog
+                );
                 subscriber.changes.close();
             }
         }
@@ -177,6 +182,11 @@ pub(crate) fn check_uri(server: &Server, uri: &str) -> Result<(), ErrorObject> {
 
 /// Answers `subscriptions/listen`. The future keeps nothing of the request, since it lives long.
 pub(crate) fn listen(call: &Call, offered: &ServerCapabilities) -> Result<Answer, ErrorObject> {
+    if matches!(call.id(), RequestId::String(id) if id.len() > LONGEST_ID) {
+        return Err(ErrorObject::invalid_request(format!(
+            "Invalid request: the `id` of a listen request may have at most {LONGEST_ID} bytes"
+        )));
+    }
     let params: ListenParams =
         call.params().decode().map_err(|error| ErrorObject::undecodable_params(&error))?;
     let filter = params.notifications.offered_by(offered);

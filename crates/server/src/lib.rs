@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+#[doc(hidden)]
 pub mod adapter;
 mod ask;
 pub mod backend;
@@ -17,6 +18,7 @@ mod middleware;
 mod outbox;
 mod project;
 mod reply;
+mod route;
 mod server;
 mod settings;
 

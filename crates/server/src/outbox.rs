@@ -34,11 +34,32 @@ struct Shared {
 
 impl Outbox {
     pub(crate) fn notify(&self, notification: Notification) {
-        let notification = match &self.tap {
+        self.tapped(notification).into_iter().for_each(|kept| self.push(kept));
+    }
+
+    /// Sends a report of `done`, if that is more than the call has reported so far.
+    pub(crate) fn notify_progress(&self, done: f64, report: Notification) {
+        let is_further = |last: &Option<f64>| last.is_none_or(|last| done > last);
+        if !is_further(&lock(&self.shared.progress)) {
+            return;
+        }
+        let Some(report) = self.tapped(report) else { return };
+        // Again, and until it is in the queue, since another thread may be reporting too.
+        let mut last = lock(&self.shared.progress);
+        if is_further(&last) {
+            *last = Some(done);
+            self.push(report);
+        }
+    }
+
+    fn tapped(&self, notification: Notification) -> Option<Notification> {
+        match &self.tap {
             Some(tap) => tap(notification),
             None => Some(notification),
-        };
-        let Some(notification) = notification else { return };
+        }
+    }
+
+    fn push(&self, notification: Notification) {
         let is_progress = |event: &Event| matches!(event, Event::Message(Message::Notification(n)) if n.method() == Progressed::NAME);
         let event = Event::Message(notification.into());
         let was_dropped = self.shared.queue.edit(|events| {
@@ -56,16 +77,6 @@ impl Outbox {
                 "Dropping notifications: {BACKLOG} of this call's are waiting to be sent"
             );
         }
-    }
-
-    /// Notes `done`, if it is more than the call has reported so far.
-    pub(crate) fn advance_progress(&self, done: f64) -> bool {
-        let mut last = lock(&self.shared.progress);
-        let is_further = last.is_none_or(|last| done > last);
-        if is_further {
-            *last = Some(done);
-        }
-        is_further
     }
 
     /// Sends a notification, and waits until the transport has taken it.

@@ -18,13 +18,13 @@ use tracing::Span;
 use crate::adapter::Table;
 use crate::ask::Flows;
 use crate::catalog::{Catalog, Key};
-use crate::extension::Routes;
 use crate::fleet::{FleetEvent, Replica};
 use crate::handler::{States, log_panic};
 use crate::hub::Hub;
 use crate::items::{Item, Setup};
 use crate::middleware::Answer;
 use crate::project::Projector;
+use crate::route::Routes;
 use crate::settings::Settings;
 use crate::{BuildError, Call, IntoItem, Next, Prompt, Reply, Resource, ServerBuilder, Tool};
 
@@ -74,6 +74,7 @@ impl Server {
     }
 
     /// The parameter of `method` that HTTP requests must repeat in `Mcp-Name`.
+    #[doc(hidden)]
     pub fn name_param(&self, method: &str) -> Option<&'static str> {
         methods::name_param(method).or_else(|| self.0.routes.get(method)?.name_param)
     }
@@ -148,11 +149,13 @@ impl Server {
     }
 
     /// Whether this replica can reach its fleet's bus, or `None` if it has no backend.
+    #[doc(hidden)]
     pub fn is_on_bus(&self) -> Option<bool> {
         self.0.replica.as_ref().inspect(|replica| replica.start(self)).map(Replica::is_on_bus)
     }
 
     /// Checks that a new listen stream would get the changes of every replica.
+    #[doc(hidden)]
     pub async fn can_listen(&self) -> Result<(), ErrorObject> {
         match &self.0.replica {
             Some(replica) => {
@@ -163,6 +166,7 @@ impl Server {
     }
 
     /// The arguments of a tool that HTTP requests must repeat in headers.
+    #[doc(hidden)]
     pub fn mirrored_params(&self, tool: &str) -> Option<Arc<[MirroredParam]>> {
         self.catalog().tools.get(tool)?.mirrored.clone()
     }

@@ -26,6 +26,7 @@ pub(crate) struct Settings {
     pub(crate) max_sessions: usize,
     pub(crate) session_idle_timeout: Duration,
     pub(crate) max_listen_streams: usize,
+    pub(crate) max_waiting_changes: usize,
     pub(crate) max_subscriptions: usize,
     pub(crate) max_uri_length: usize,
     pub(crate) audience: Option<String>,
@@ -53,6 +54,7 @@ impl Settings {
             max_sessions: 100_000,
             session_idle_timeout: Duration::from_secs(24 * 60 * 60),
             max_listen_streams: 10_000,
+            max_waiting_changes: 1024,
             max_subscriptions: 1024,
             max_uri_length: 8192,
             audience: None,
@@ -127,6 +129,9 @@ setters! {
     session_idle_timeout(timeout: Duration) => |s| s.session_idle_timeout = timeout;
     /// Sets how many streams may listen for changes at once. The default is 10,000.
     max_listen_streams(count: usize) => |s| s.max_listen_streams = count;
+    /// Sets how many different changes may wait for one stream before it is closed as too slow. The
+    /// default is 1,024.
+    max_waiting_changes(count: usize) => |s| s.max_waiting_changes = count;
     /// Sets how many resources one stream or session may subscribe to. The default is 1,024.
     max_subscriptions(count: usize) => |s| s.max_subscriptions = count;
     /// Sets the bytes in a URI that a client names. The default is 8,192.

@@ -8,7 +8,3 @@ pub use client::{TestClient, connect};
 pub use compere_types::{ProtocolVersion, Versions};
 pub use revisions::{every_revision, for_revisions};
 pub use script::Script;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/testing.md")]
-mod guide {}

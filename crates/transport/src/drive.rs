@@ -11,17 +11,18 @@ use std::time::Duration;
 
 use compere_types::jsonrpc::{Limits, Malformed, Message, Notification, Request, Response};
 use compere_types::methods::{
-    Cancelled, Discover, Initialize, Listen, Logged, Method, Notice, Progressed,
+    Cancelled, Discover, Initialize, Listen, Logged, Method, Notice, Ping, Progressed,
 };
-use compere_types::{CancelledParams, ErrorCode, RequestId, meta};
+use compere_types::{CancelledParams, ErrorCode, RawJson, RequestId, meta};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::sync::{Notify, watch};
 
-use crate::{Connect, Duplex, Error, Exchange, Hints, Incoming, Queue, Replies, lock, single_line};
+use crate::inbox::{Inbox, MOST_MESSAGES};
+use crate::{
+    Connect, Duplex, Error, Exchange, Frame, Hints, Incoming, Queue, Replies, lock, single_line,
+};
 
-/// Messages that wait for one reader, or for a server that does not read.
-const BACKLOG: usize = 4096;
 /// How long the other direction may go on once one has ended.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -43,6 +44,7 @@ pub fn drive(duplex: impl Duplex, limits: Limits) -> Arc<dyn Exchange> {
 
 /// Lets a client connect through a duplex that is already open, and so only once.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Once<D>(Mutex<Option<D>>);
 
 impl<D: Duplex> Once<D> {
@@ -70,8 +72,9 @@ struct Driver {
 #[derive(Default)]
 struct Shared {
     calls: Mutex<HashMap<RequestId, Arc<Slot>>>,
-    outgoing: Queue<String>,
-    incoming: Queue<Message>,
+    /// Each line, with its id if it is a request.
+    outgoing: Queue<(Option<RequestId>, String)>,
+    incoming: Inbox<Message>,
     closing: Notify,
     cause: OnceLock<Error>,
 }
@@ -82,7 +85,7 @@ struct Slot {
     is_stream: bool,
     /// The handshake is never cancelled: an old server may not survive it.
     is_handshake: bool,
-    replies: Queue<Result<Message, Error>>,
+    replies: Inbox<Result<Message, Error>>,
 }
 
 impl Exchange for Driver {
@@ -92,18 +95,18 @@ impl Exchange for Driver {
             progress_token: request.progress_token(),
             is_stream: request.method() == Listen::NAME,
             is_handshake: matches!(request.method(), Initialize::NAME | Discover::NAME),
-            replies: Queue::default(),
+            replies: Inbox::default(),
         });
         lock(&self.shared.calls).insert(slot.id.clone(), slot.clone());
-        if !self.shared.outgoing.push(single_line(Message::from(request).encode())) {
+        let line = single_line(Message::from(request).encode());
+        if !self.shared.outgoing.push((Some(slot.id.clone()), line)) {
             self.shared.settle(&slot.id, Err(self.shared.cause()));
         }
         Box::pin(Pending { shared: self.shared.clone(), slot })
     }
 
     fn send(&self, message: Message) -> BoxFuture<'_, Result<(), Error>> {
-        let sent = self.shared.outgoing.push_within(BACKLOG, single_line(message.encode()));
-        std::future::ready(sent.map_err(|_| self.shared.cause())).boxed()
+        std::future::ready(self.shared.tell(message)).boxed()
     }
 
     fn incoming(&self) -> BoxFuture<'_, Incoming> {
@@ -141,13 +144,20 @@ impl Shared {
         self.cause.get().cloned().unwrap_or_else(stuck)
     }
 
+    /// Sends what is not a request.
+    fn tell(&self, message: Message) -> Result<(), Error> {
+        let line = (None, single_line(message.encode()));
+        self.outgoing.push_within(MOST_MESSAGES, line).map_err(|_| self.cause())
+    }
+
     /// Carries messages until the connection ends, and says why it did.
     async fn run(&self, duplex: &impl Duplex, limits: &Limits) -> Error {
         let mut read = pin!(async {
             loop {
                 match duplex.receive(limits.max_message_size).await {
                     Ok(Some(frame)) => {
-                        frame.parse(limits).into_messages().for_each(|m| self.route(m))
+                        let size = if let Frame::Whole(bytes) = &frame { bytes.len() } else { 0 };
+                        frame.parse(limits).into_messages().for_each(|it| self.route(it, size));
                     }
                     Ok(None) => return Error::Closed("the server closed it".into()),
                     Err(error) => return error,
@@ -157,7 +167,8 @@ impl Shared {
         let write = async {
             while let Some(first) = self.outgoing.pop().await {
                 let rest = std::iter::from_fn(|| self.outgoing.try_pop());
-                duplex.send(&[first].into_iter().chain(rest).collect::<Vec<_>>()).await?;
+                let lines = [first].into_iter().chain(rest).map(|(_, line)| line);
+                duplex.send(&lines.collect::<Vec<_>>()).await?;
             }
             Ok(())
         };
@@ -180,7 +191,7 @@ impl Shared {
     fn fail_all(&self, cause: Error) {
         let cause = self.cause.get_or_init(|| cause);
         self.outgoing.close();
-        self.incoming.close();
+        self.incoming.close(None);
         for slot in std::mem::take(&mut *lock(&self.calls)).into_values() {
             slot.end(Err(cause.clone()));
         }
@@ -193,7 +204,7 @@ impl Shared {
         }
     }
 
-    fn route(&self, message: Result<Message, Malformed>) {
+    fn route(&self, message: Result<Message, Malformed>, size: usize) {
         match message {
             Ok(Message::Response(response)) => {
                 match response.id.clone().or_else(|| self.call_refused_by(&response)) {
@@ -201,8 +212,15 @@ impl Shared {
                     None => tracing::warn!(outcome = ?response.outcome, "A response names no call"),
                 }
             }
-            Ok(Message::Notification(notification)) => self.route_notification(notification),
-            Ok(request) => self.unsolicited(request),
+            Ok(Message::Notification(notification)) => self.route_notification(notification, size),
+            // No one else reads until the handshake is over, which may wait for this.
+            Ok(Message::Request(ping))
+                if ping.method() == Ping::NAME
+                    && lock(&self.calls).values().any(|it| it.is_handshake) =>
+            {
+                let _ = self.tell(ping.answer(Ok(RawJson::empty_object())).into());
+            }
+            Ok(request) => self.unsolicited(request, size),
             Err(Malformed { id: Some(id), error, may_be_response: true, .. }) => {
                 self.settle(&id, Err(Error::BadAnswer(error.message)));
             }
@@ -211,13 +229,13 @@ impl Shared {
                 if malformed.id.is_some()
                     && let Some(refusal) = malformed.into_response()
                 {
-                    let _ = self.outgoing.push_within(BACKLOG, single_line(refusal.encode()));
+                    let _ = self.tell(refusal.into());
                 }
             }
         }
     }
 
-    fn route_notification(&self, notification: Notification) {
+    fn route_notification(&self, notification: Notification, size: usize) {
         let id_in = |object: &compere_types::RawObject, key| RequestId::from_raw(object.get(key)?);
         let params = &notification.params;
         let owner = match notification.method() {
@@ -236,19 +254,19 @@ impl Shared {
                 );
             }
             Some(slot) if notification.method() != Cancelled::NAME => {
-                let is_full = slot.replies.push_within(BACKLOG, Ok(notification.into())).is_err();
+                let is_full = !slot.replies.offer(Ok(notification.into()), size);
                 // A call can miss progress. A subscriber must know that it missed a change.
                 if is_full && slot.is_stream {
                     slot.end(Err(Error::Closed("the subscription was read too slowly".into())));
                 }
             }
-            _ => self.unsolicited(notification.into()),
+            _ => self.unsolicited(notification.into(), size),
         }
     }
 
-    fn unsolicited(&self, message: Message) {
-        if self.incoming.push_within(BACKLOG, message).is_err() {
-            tracing::warn!("Dropped a message from the server: {BACKLOG} others are waiting");
+    fn unsolicited(&self, message: Message, size: usize) {
+        if !self.incoming.offer(message, size) {
+            tracing::warn!("Dropped a message from the server: too many others are waiting");
         }
     }
 
@@ -279,8 +297,7 @@ impl Shared {
 
 impl Slot {
     fn end(&self, last: Result<Message, Error>) {
-        self.replies.push(last);
-        self.replies.close();
+        self.replies.close(Some(last));
     }
 }
 
@@ -300,9 +317,16 @@ impl Stream for Pending {
 impl Drop for Pending {
     fn drop(&mut self) {
         let was_in_flight = lock(&self.shared.calls).remove(&self.slot.id).is_some();
-        if was_in_flight && !self.slot.is_handshake {
+        if !was_in_flight || self.slot.is_handshake {
+            return;
+        }
+        // A request that has not left is taken back, or they would pile up for a server that is stuck.
+        let is_own = |(id, _): &(Option<RequestId>, String)| id.as_ref() == Some(&self.slot.id);
+        let unsent =
+            self.shared.outgoing.edit(|lines| lines.remove(lines.iter().position(is_own)?));
+        if unsent.flatten().is_none() {
             let cancel = Notification::of::<Cancelled>(&CancelledParams::new(self.slot.id.clone()));
-            self.shared.outgoing.push(single_line(Message::from(cancel).encode()));
+            self.shared.outgoing.push((None, single_line(Message::from(cancel).encode())));
         }
     }
 }

@@ -17,6 +17,9 @@ pub type Replies = BoxStream<'static, Result<Message, Error>>;
 /// Notifications and requests from the server that belong to no call.
 pub type Incoming = BoxStream<'static, Message>;
 
+/// The method of a notification that a transport puts in [`Incoming`] where it may have lost some.
+pub const GAP: &str = "notifications/compere/gap";
+
 /// What a transport may repeat outside a message, such as in HTTP headers.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]

@@ -16,6 +16,7 @@ pub struct Pauses(Mutex<State>);
 #[derive(Debug, Default)]
 struct State {
     open: usize,
+    count: usize,
     since: Option<Instant>,
     ended: Duration,
 }
@@ -30,9 +31,15 @@ impl Pauses {
     pub fn pause(self: Arc<Self>) -> Pause {
         let mut state = lock(&self.0);
         state.open += 1;
+        state.count += 1;
         state.since.get_or_insert_with(Instant::now);
         drop(state);
         Pause(self)
+    }
+
+    /// How often the clock has been stopped.
+    pub fn count(&self) -> usize {
+        lock(&self.0).count
     }
 
     /// The time now, on this clock.

@@ -4,17 +4,14 @@
 //! for each. Writers never wait, so each states its own bound and what happens past it.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::task::{Context, Poll, Waker};
 
-/// Locks `mutex` even if a thread panicked while holding it. The SDK runs no user code under a
-/// lock, so what a lock guards is whole.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::lock;
 
 /// Items on their way to one reader.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Queue<T>(Mutex<State<T>>);
 
 #[derive(Debug)]

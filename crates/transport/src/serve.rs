@@ -100,10 +100,21 @@ impl Reader {
                 Packet::Batch(messages) => self.accept_batch(messages).await,
             };
             if let Some(refusal) = refusal {
-                put(&self.out, refusal.encode()).await;
+                self.refuse(refusal.encode()).await;
             }
         }
         Ok(())
+    }
+
+    /// Reading goes on while the output is full, but not for a peer that only makes refusals.
+    async fn refuse(&mut self, refusal: String) {
+        self.calls.reap();
+        let waiting = self.calls.tasks.len() - self.calls.open.len();
+        if self.out.capacity() > 0 || waiting >= WRITE_QUEUE {
+            return put(&self.out, refusal).await;
+        }
+        let out = self.out.clone();
+        self.calls.tasks.spawn(async move { put(&out, refusal).await });
     }
 
     /// Starts work on one message, or gives the refusal to send. A call's response goes to

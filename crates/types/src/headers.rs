@@ -29,6 +29,9 @@ pub const LAST_EVENT_ID: &str = "last-event-id";
 const ANNOTATION: &str = "x-mcp-header";
 const OPEN: &str = "=?base64?";
 const CLOSE: &str = "?=";
+/// Servers take about a hundred headers in all.
+const MOST_MARKS: usize = 64;
+const LONGEST_MARK: usize = 1024;
 /// The largest integer that JavaScript holds exactly.
 const LARGEST_SAFE: f64 = 9_007_199_254_740_991.0;
 
@@ -69,7 +72,7 @@ impl MirroredParam {
     /// The marked arguments of an input schema, or the rule that a mark breaks.
     pub fn all_in(schema: &JsonObject) -> Result<Vec<Self>, String> {
         let mut found = Vec::new();
-        collect(schema, Some(&[]), &mut found)?;
+        collect(schema, Some(&mut Vec::new()), &mut found)?;
         found.sort_by(|a, b| a.header.cmp(&b.header));
         match found.windows(2).find(|pair| pair[0].header == pair[1].header) {
             Some(pair) => Err(format!("two arguments have the header {}", pair[0].header)),
@@ -110,7 +113,8 @@ impl MirroredParam {
             let object = value.to_str().map_or(value.clone(), |text| RawJson::trusted(text.into()));
             object.members().ok()?.get(key).cloned()
         };
-        self.path.iter().try_fold(arguments.clone(), step)?.decode().ok()
+        let argument = self.path.iter().try_fold(arguments.clone(), step)?;
+        crate::read_untrusted(argument.as_str().as_bytes()).ok()
     }
 }
 
@@ -119,13 +123,16 @@ fn whole(number: f64) -> Option<i64> {
 }
 
 /// `path` is `None` once the way from the root has passed through anything but `properties`.
-fn collect(
-    schema: &JsonObject,
-    path: Option<&[String]>,
+fn collect<'a>(
+    schema: &'a JsonObject,
+    mut path: Option<&mut Vec<&'a str>>,
     found: &mut Vec<MirroredParam>,
 ) -> Result<(), String> {
     if let Some(mark) = schema.get(ANNOTATION) {
-        found.push(marked(schema, mark, path)?);
+        if found.len() == MOST_MARKS {
+            return Err(format!("more than {MOST_MARKS} arguments have {ANNOTATION}"));
+        }
+        found.push(marked(schema, mark, path.as_deref().map(Vec::as_slice))?);
     }
     for (keyword, value) in schema {
         let children: Vec<(Option<&String>, &Value)> = match (keyword.as_str(), value) {
@@ -140,8 +147,14 @@ fn collect(
         };
         for (key, child) in children {
             let Some(child) = child.as_object() else { continue };
-            let path = path.zip(key).map(|(path, key)| [path, std::slice::from_ref(key)].concat());
-            collect(child, path.as_deref(), found)?;
+            match path.as_deref_mut().zip(key) {
+                Some((path, key)) => {
+                    path.push(key);
+                    collect(child, Some(path), found)?;
+                    path.pop();
+                }
+                None => collect(child, None, found)?,
+            }
         }
     }
     Ok(())
@@ -150,7 +163,7 @@ fn collect(
 fn marked(
     schema: &JsonObject,
     mark: &Value,
-    path: Option<&[String]>,
+    path: Option<&[&str]>,
 ) -> Result<MirroredParam, String> {
     let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
     let Some(name) = mark.as_str().filter(|name| !name.is_empty() && name.bytes().all(is_token))
@@ -160,6 +173,9 @@ fn marked(
     let Some(path) = path.filter(|path| !path.is_empty()) else {
         return Err(format!("{ANNOTATION} {mark} must be reached through `properties` alone"));
     };
+    if name.len() + path.iter().map(|key| key.len()).sum::<usize>() > LONGEST_MARK {
+        return Err(format!("an {ANNOTATION} and its path have more than {LONGEST_MARK} bytes"));
+    }
     let is_primitive =
         |kind: &Value| matches!(kind.as_str(), Some("string" | "integer" | "boolean"));
     let fits = match schema.get("type") {
@@ -170,5 +186,5 @@ fn marked(
         return Err(format!("{ANNOTATION} {mark} must be on a string, an integer or a boolean"));
     }
     let header = format!("mcp-param-{}", name.to_ascii_lowercase());
-    Ok(MirroredParam { header, path: path.to_vec() })
+    Ok(MirroredParam { header, path: path.iter().map(|&key| key.into()).collect() })
 }

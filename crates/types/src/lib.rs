@@ -19,6 +19,7 @@ mod notification;
 mod principal;
 mod prompt;
 mod raw;
+mod reserved;
 mod resource;
 mod sampling;
 mod subscription;
@@ -40,6 +41,7 @@ pub use notification::*;
 pub use principal::*;
 pub use prompt::*;
 pub use raw::*;
+pub use reserved::{RESERVED_KEYS, read_untrusted};
 pub use resource::*;
 pub use sampling::*;
 pub use subscription::*;
@@ -51,6 +53,7 @@ pub use version::*;
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
 
 /// The start of a peer's text, short enough to quote in an error or a log.
+#[doc(hidden)]
 pub fn excerpt(text: &str) -> std::borrow::Cow<'_, str> {
     match text.char_indices().nth(200) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),

@@ -1,5 +1,7 @@
 //! Sampling: a server asks the client's model to write something.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
@@ -202,6 +204,29 @@ impl SamplingMessage {
 impl CreateMessageParams {
     /// Whether this needs a client that can sample with tools.
     pub fn uses_tools(&self) -> bool {
-        self.tools.is_some() || self.tool_choice.is_some()
+        let mut blocks = self.messages.iter().flat_map(|message| message.content.blocks());
+        self.tools.is_some()
+            || self.tool_choice.is_some()
+            || blocks
+                .any(|it| matches!(it, SamplingBlock::ToolUse(_) | SamplingBlock::ToolResult(_)))
+    }
+
+    /// Checks that each use of a tool is answered by the next message, which holds nothing else.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let mut open = BTreeSet::new();
+        for SamplingMessage { content, .. } in &self.messages {
+            let results = content.blocks().iter().filter_map(|block| match block {
+                SamplingBlock::ToolResult(result) => Some(&result.tool_use_id),
+                _ => None,
+            });
+            if ![0, content.blocks().len()].contains(&results.clone().count()) {
+                return Err("a message with tool results must hold nothing else");
+            }
+            if open != results.collect() {
+                return Err("each tool use needs its result in the next message");
+            }
+            open = content.tool_uses().map(|call| &call.id).collect();
+        }
+        if open.is_empty() { Ok(()) } else { Err("the last tool use has no result") }
     }
 }

@@ -104,9 +104,10 @@ impl CallToolResult {
     pub fn json<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         match &self.structured_content {
             Some(structured) => structured.decode(),
-            None => serde_json::from_str(
-                self.content.iter().rev().find_map(Content::as_text).unwrap_or_default(),
-            ),
+            None => {
+                let text = self.content.iter().rev().find_map(Content::as_text);
+                crate::read_untrusted(text.unwrap_or_default().as_bytes())
+            }
         }
     }
 }

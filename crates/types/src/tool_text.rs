@@ -9,6 +9,7 @@ const ROOM: usize = 256;
 
 impl CallToolResult {
     /// The JSON text that `Serialize` gives, in less time.
+    #[doc(hidden)]
     pub fn encode(&self) -> serde_json::Result<String> {
         let Self { content, structured_content, is_error, meta, extra } = self;
         if meta.is_some() || !extra.is_empty() {

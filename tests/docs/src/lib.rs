@@ -27,3 +27,11 @@ mod servers {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/transports.md")]
 mod transports {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/hosts.md")]
+mod hosts {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/testing.md")]
+mod testing {}

@@ -18,6 +18,9 @@ const LEAST_PAUSE: Duration = Duration::from_millis(20);
 /// The waits after each failure in a row, in seconds. A task outlives a short outage.
 const RETRIES: [u64; 5] = [1, 2, 4, 8, 16];
 
+/// Answering takes none of the budget, so it needs a limit of its own.
+const MOST_QUESTIONS: usize = 1024;
+
 /// The time that a call may still take. It runs only for what is done through it.
 struct Budget {
     limit: Duration,
@@ -32,7 +35,7 @@ pub(super) async fn follow(
     mut observe: impl FnMut(&Task),
 ) -> Result<Task, Error> {
     let (mut budget, mut answered) = (Budget { limit, spent: Duration::ZERO }, BTreeSet::new());
-    let mut pause = Duration::ZERO;
+    let (mut pause, mut asked) = (Duration::ZERO, 0);
     if let Some(seed) = seed.filter(|seed| seed.status == TaskStatus::Working) {
         observe(&seed);
         pause = pause_after(&seed);
@@ -49,6 +52,12 @@ pub(super) async fn follow(
         // A server may go on showing a question for a while after it has the answer.
         answered.retain(|key| open.contains_key(key));
         for (key, question) in open.into_iter().filter(|(key, _)| answered.insert(key.clone())) {
+            asked += 1;
+            if asked > MOST_QUESTIONS {
+                return Err(Error::BadAnswer(format!(
+                    "a task asks more than {MOST_QUESTIONS} questions"
+                )));
+            }
             let answers = InputResponses::from_iter([(key, handle.client.answer(question).await?)]);
             budget.spend(persist(|| handle.answer(answers.clone()))).await??;
         }
@@ -86,6 +95,7 @@ where
 fn may_pass(error: &Error) -> bool {
     match error {
         Error::Unreachable(_) | Error::Status { status: 429 | 502..=504, .. } => true,
+        Error::Timeout { setting, .. } => *setting == "timeout",
         Error::Protocol(error) => error.code == ErrorCode::INTERNAL_ERROR,
         Error::Closed(reason) => reason != "the client was closed",
         _ => false,

@@ -1,6 +1,7 @@
 //! A task in the caller's own hands, for work that outlives a call or a process.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use compere_client::{Client, Error, PendingCall, Started};
@@ -10,11 +11,15 @@ use compere_types::{CallToolResult, InputResponses, ListenParams, SubscriptionFi
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
 use serde_json::json;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
 
 use super::{follow, unreadable};
 use crate::wire::TASK_IDS;
 use crate::{CancelTask, GetTask, Task, TaskChanged, TaskParams, UpdateParams, UpdateTask};
+
+/// How long a server may take to confirm that it will announce a task.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A task on a server. It is only an id and a client, and dropping it leaves the task running.
 ///
@@ -98,18 +103,27 @@ impl TaskHandle {
         let mut filter = SubscriptionFilter::new();
         filter.extra.insert(TASK_IDS.into(), json!([self.id]));
         let (latest, news) = watch::channel(None);
-        let id = self.id.clone();
+        let (id, heard) = (self.id.clone(), Arc::new(Notify::new()));
+        let hear = heard.clone();
         let listening = (self.client.request::<Listen>(ListenParams::new(filter)))
             .timeout(Duration::MAX)
             .total_timeout(Duration::MAX)
             .on_notification(move |notification| {
+                hear.notify_one();
                 if let Some(state) = read_state(notification, &id) {
                     latest.send_replace(Some(state));
                 }
             });
-        let ended = listening.into_future().map(|outcome| {
-            outcome.err().unwrap_or(Error::Closed("the server ended the listen stream".into()))
-        });
+        let ended = async move {
+            let reason = tokio::select! {
+                outcome = listening => match outcome {
+                    Ok(_) => "the server ended the listen stream",
+                    Err(error) => return error,
+                },
+                Err(_) = timeout(PATIENCE, heard.notified()) => "the server never confirmed the listen stream",
+            };
+            Error::Closed(reason.into())
+        };
         let states = stream::unfold(Some((ended.boxed(), news)), |parts| async {
             let (mut ended, mut news) = parts?;
             let state = tokio::select! {

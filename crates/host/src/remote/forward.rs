@@ -21,6 +21,9 @@ use super::pool::Terms;
 /// The caller decides how long a call may be silent, and cancels it. This is only the ceiling.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60 * 60);
 
+pub(super) const UPSTREAM_FAILED: &str =
+    "The upstream server failed. The gateway's log has the cause.";
+
 impl Remote {
     /// One round of a call.
     pub(super) async fn forward(
@@ -43,7 +46,7 @@ impl Remote {
             };
             flight.run(&self.parked, self.settings.round_timeout).await?
         } else {
-            if let Some(state) = state.filter(|state| !state.is_empty()) {
+            if let Some(state) = state {
                 params.fields.insert("requestState", state.as_str());
             }
             let request = self.on_shared(call, &terms, params).timeout(LONGEST_SILENCE);
@@ -121,13 +124,14 @@ impl Remote {
         let Some(token) = call.params().fields.get("requestState") else { return Ok(None) };
         let token = token.to_str().ok_or(Rejection::Malformed)?;
         let opened = self.sealer.open(&self.binding(call), &token).await?;
-        String::from_utf8(opened.payload).map(Some).map_err(|_| Rejection::Malformed)
+        serde_json::from_slice(&opened.payload).map_err(|_| Rejection::Malformed)
     }
 
     async fn seal_state(&self, call: &Call, asked: InputRequired) -> Result<Reply, ErrorObject> {
         let expires = self.sealer.now() + self.settings.round_timeout;
-        let state = asked.request_state.as_deref().unwrap_or_default().as_bytes();
-        let sealed = self.sealer.seal(&self.binding(call), expires, state).await;
+        // As JSON, since an empty state is not the same as none.
+        let state = json!(asked.request_state).to_string();
+        let sealed = self.sealer.seal(&self.binding(call), expires, state.as_bytes()).await;
         let sealed = sealed.map_err(|error| {
             tracing::error!(%error, "State could not be sealed");
             ErrorObject::internal("Internal error")
@@ -190,7 +194,7 @@ pub(super) fn failed(error: Error) -> ErrorObject {
         Error::Protocol(error) if !is_about_the_hop(&error) => error,
         error => {
             tracing::warn!(%error, "The upstream server failed");
-            ErrorObject::internal("The upstream server failed. The gateway's log has the cause.")
+            ErrorObject::internal(UPSTREAM_FAILED)
         }
     }
 }

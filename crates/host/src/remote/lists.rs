@@ -1,6 +1,9 @@
 //! Puts the upstream's pages after the server's own.
 
+use std::any::Any;
+
 use compere_server::{Call, Next, Page, Reply};
+use compere_types::headers::MirroredParam;
 use compere_types::{
     CacheScope, ErrorCode, ErrorObject, PromptInfo, RawJson, ResourceInfo, ResourceTemplateInfo,
     ToolInfo,
@@ -11,7 +14,7 @@ use serde_json::value::RawValue;
 use super::Remote;
 use super::forward::unreadable;
 
-pub(super) trait Item: DeserializeOwned + Clone {
+pub(super) trait Item: DeserializeOwned + Clone + 'static {
     const CAPABILITY: &str;
     const KEY: &str;
 
@@ -76,7 +79,9 @@ impl Remote {
             return Ok(T::into_reply(page));
         }
         // On the same page, since many hosts read only the first.
-        match self.page::<T>(&call, None).await {
+        let late = |_| Err(ErrorObject::internal("it did not answer in `queue_timeout`"));
+        let theirs = tokio::time::timeout(self.settings.queue_timeout, self.page::<T>(&call, None));
+        match theirs.await.unwrap_or_else(late) {
             Ok(theirs) => {
                 theirs.iter().for_each(|item| page.push(item.clone()));
                 page.next_cursor = theirs.next_cursor;
@@ -112,6 +117,13 @@ impl Remote {
         let read = |item: &RawValue| {
             let warn = |error| tracing::warn!(%error, "Left an item out: it cannot be read");
             let mut item: T = serde_json::from_str(item.get()).map_err(warn).ok()?;
+            if let Some(tool) = (&item as &dyn Any).downcast_ref::<ToolInfo>()
+                && self.shared.protocol_version().is_modern()
+                && let Err(reason) = MirroredParam::all_in(&tool.input_schema)
+            {
+                tracing::warn!(tool = ?tool.name, ?reason, "Left a tool out of the list");
+                return None;
+            }
             item.name().into_iter().for_each(|name| *name = self.prefix.add(name));
             Some(item)
         };

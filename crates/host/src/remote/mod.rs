@@ -71,7 +71,8 @@ impl Remote {
             client: Box::new(default_client),
             codec: Arc::new(KeyRing::generate()),
             max_connections: 8,
-            max_subscriptions: 256,
+            // Each is a stream to a modern upstream, and HTTP/2 servers allow about 100 at once.
+            max_subscriptions: 64,
             queue_timeout: Duration::from_secs(30),
             round_timeout: Duration::from_secs(600),
         }
@@ -140,7 +141,7 @@ impl RemoteBuilder {
         Self { round_timeout: timeout.min(Duration::from_secs(u32::MAX.into())), ..self }
     }
 
-    /// Sets how many of the upstream's resources are watched for callers. The default is 256.
+    /// Sets how many of the upstream's resources are watched for callers. The default is 64.
     #[must_use]
     pub fn max_subscriptions(self, max_subscriptions: usize) -> Self {
         Self { max_subscriptions, ..self }

@@ -10,6 +10,7 @@ use compere_types::methods::{
 use compere_types::{CompleteParams, ErrorCode, ErrorObject, ListenParams, Reference};
 
 use super::Remote;
+use super::forward::UPSTREAM_FAILED;
 
 type Outcome = Result<Reply, ErrorObject>;
 
@@ -25,15 +26,7 @@ impl Remote {
                 params.fields.insert("name", name.as_str());
                 self.forward(&call, params).await
             }
-            ReadResource::NAME if has_resources() => {
-                if self.open_state(&call).await.is_err() || !is_retry(&call) {
-                    match next.run(call.clone()).await {
-                        Err(error) if error.is_resource_not_found() => {}
-                        outcome => return outcome,
-                    }
-                }
-                self.forward(&call, call.params().clone()).await
-            }
+            ReadResource::NAME if has_resources() => self.read(call, next).await,
             Complete::NAME => self.complete(call, next).await,
             ListTools::NAME => self.list::<compere_types::ToolInfo>(call, next).await,
             ListPrompts::NAME => self.list::<compere_types::PromptInfo>(call, next).await,
@@ -68,6 +61,23 @@ impl Remote {
             }
             _ => next.run(call).await,
         }
+    }
+
+    /// A URI does not say whose it is, so each is asked in turn.
+    async fn read(&self, call: Call, next: Next) -> Outcome {
+        if is_retry(&call) && self.open_state(&call).await.is_ok() {
+            return self.forward(&call, call.params().clone()).await;
+        }
+        let failure = match next.run(call.clone()).await {
+            Err(error) if is_unknown(&error) && !is_retry(&call) => None,
+            Err(error) if error.message == UPSTREAM_FAILED && !is_retry(&call) => Some(error),
+            outcome => return outcome,
+        };
+        // The one that failed may be the one that has it.
+        self.forward(&call, call.params().clone()).await.map_err(|error| match failure {
+            Some(failure) if is_unknown(&error) => failure,
+            _ => error,
+        })
     }
 
     async fn complete(&self, call: Call, next: Next) -> Outcome {

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use compere::types::{CacheHint, SubscriptionFilter};
-use compere::{Ask, Client, Resource, Server, Tool, ToolError};
+use compere::{Ask, Client, Json, Resource, Server, Tool, ToolError};
 use compere_host::Cache;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -87,4 +87,24 @@ async fn a_full_cache_drops_what_was_used_longest_ago() {
         seen.push(read(&client, uri).await);
     }
     assert_eq!(seen, ["0", "1", "0", "2", "0", "3"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kept_result_tells_the_time_that_is_left() {
+    let client = client(&Cache::new(), "s", &counter(CacheHint::private(MINUTE))).await;
+    for left in [60_000, 45_000] {
+        assert_eq!(client.read_resource("n:a").await.unwrap().ttl_ms, Some(left));
+        tokio::time::advance(MINUTE / 4).await;
+    }
+}
+
+#[tokio::test]
+async fn output_that_breaks_a_kept_schema_is_judged_by_a_fresh_list() {
+    let server = counter(CacheHint::private(MINUTE));
+    let client = client(&Cache::new(), "s", &server).await;
+    server.add_tool(Tool::new("t", || async { Json(1) })).unwrap();
+    client.call_tool("t", ()).await.unwrap();
+    server.remove_tool("t");
+    server.add_tool(Tool::new("t", || async { Json(true) })).unwrap();
+    assert_eq!(client.call_tool("t", ()).await.unwrap().text(), "true");
 }

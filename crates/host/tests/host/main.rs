@@ -3,6 +3,7 @@
 mod cache;
 mod config;
 mod group;
+mod mounts;
 mod remote;
 
 use compere::{Server, Tool};

@@ -140,6 +140,63 @@ fn a_form_has_its_fields_in_order_with_defaults_labels_and_multi_select() {
     assert!(form_schema::<Tree>().unwrap_err().to_string().contains("`Tree::branches`"));
 }
 
+#[test]
+fn a_map_of_any_values_keeps_its_boolean_and_stays_open() {
+    assert_eq!(input::<BTreeMap<String, Value>>()["additionalProperties"], true);
+    assert_eq!(output_schema::<BTreeMap<String, Value>>()["additionalProperties"], true);
+}
+
+#[test]
+fn a_number_loses_its_format_and_keeps_its_bounds_in_both_directions() {
+    fn check<T: JsonSchema>(expected: Value) {
+        assert_eq!(input::<T>(), expected);
+        assert_eq!(Value::from(output_schema::<T>()), expected);
+    }
+
+    check::<u8>(json!({ "type": "integer", "minimum": 0, "maximum": 255 }));
+    check::<i32>(json!({ "type": "integer", "minimum": i32::MIN, "maximum": i32::MAX }));
+    check::<u32>(json!({ "type": "integer", "minimum": 0, "maximum": u32::MAX }));
+    check::<u64>(json!({ "type": "integer", "minimum": 0 }));
+    check::<f64>(json!({ "type": "number" }));
+}
+
+#[test]
+fn a_tuple_has_one_items_and_keeps_its_length() {
+    let pair = |items| json!({ "type": "array", "items": items, "minItems": 2, "maxItems": 2 });
+    let (flag, text) = (json!({ "type": "boolean" }), json!({ "type": "string" }));
+    assert_eq!(input::<(bool, String)>(), pair(json!({ "anyOf": [flag, text] })));
+    assert_eq!(input::<(bool, bool)>(), pair(flag));
+}
+
+#[derive(schemars::JsonSchema_repr)]
+#[repr(u8)]
+enum Priority {
+    Low = 1,
+    High = 5,
+}
+
+#[test]
+fn a_numeric_enum_is_a_range_whose_description_names_its_values() {
+    #[derive(JsonSchema)]
+    #[allow(dead_code, reason = "only its schema is used")]
+    struct Ticket {
+        needed: Priority,
+        optional: Option<Priority>,
+    }
+
+    let range =
+        json!({ "type": "integer", "minimum": 1, "maximum": 5, "description": "One of [1, 5]." });
+    assert_eq!(input::<Ticket>()["properties"], json!({ "needed": range, "optional": range }));
+}
+
+#[test]
+fn a_numeric_enum_that_may_be_null_in_a_list_is_a_range_too() {
+    let schema = input::<Vec<Option<Priority>>>();
+    assert!(!schema.to_string().contains(r#""enum""#), "{schema}");
+    let list = validator(schema).unwrap();
+    assert!(list.is_valid(&json!([1, null, 5]).into()) && !list.is_valid(&json!([6]).into()));
+}
+
 fn any_place() -> impl Strategy<Value = Place> {
     prop_oneof![
         any::<u64>().prop_map(|number| Place::Depot { number }),

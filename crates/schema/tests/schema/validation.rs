@@ -28,6 +28,13 @@ fn a_whole_float_is_an_integer_and_a_fraction_is_not() {
 }
 
 #[test]
+fn a_schema_that_names_no_draft_is_read_as_2020_12() {
+    let pair = validator(json!({ "prefixItems": [{ "type": "string" }], "items": false })).unwrap();
+    assert!(pair.is_valid(&json!(["a"]).into()));
+    assert!(!pair.is_valid(&json!([1]).into()) && !pair.is_valid(&json!(["a", "b"]).into()));
+}
+
+#[test]
 fn draft_7_is_read_by_its_own_rules() {
     let pair = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "items": [{ "type": "string" }] });
     let pair = validator(pair).unwrap();
@@ -106,4 +113,13 @@ fn a_schema_whose_work_doubles_at_each_step_settles() {
             );
         }
     }
+}
+
+#[test]
+fn a_wide_union_is_not_tried_on_every_part_of_a_large_value() {
+    let branches = Vec::from_iter((1..=5000).map(|most| json!({ "maximum": -most })));
+    let wide = validator(json!({ "items": { "anyOf": branches } })).unwrap();
+    let list = |length| RawJson::encode(&vec![-1; length]).unwrap();
+    assert!(wide.is_valid(&list(100_000)));
+    assert!(wide.check(&list(250_000)).unwrap_err().to_string().contains("5000 alternatives"));
 }

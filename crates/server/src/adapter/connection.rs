@@ -49,14 +49,17 @@ impl Exchange for Connection {
     }
 
     fn incoming(&self) -> BoxFuture<'_, Incoming> {
-        ready(match self.session.changes(&self.server) {
-            Ok(changes) => changes.map(Message::from).boxed(),
-            Err(error) => {
-                tracing::warn!("{}", error.message);
-                stream::empty().boxed()
-            }
-        })
-        .boxed()
+        let (server, session) = (self.server.clone(), self.session.clone());
+        let open = move |is_again: bool| {
+            let changes =
+                session.changes(&server).inspect_err(|it| tracing::warn!("{}", it.message));
+            let changes = changes.ok().filter(|_| !session.is_closed())?;
+            let missed = if is_again { session.all_changes(&server) } else { Vec::new() };
+            Some(stream::iter(missed).chain(changes))
+        };
+        // A client on a pipe cannot see that the stream has ended, so it is reopened for it.
+        let streams = open(false).into_iter().chain(std::iter::from_fn(move || open(true)));
+        ready(stream::iter(streams).flatten().map(Message::from).boxed()).boxed()
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

@@ -27,6 +27,7 @@ pub struct Keeper<'a>(&'a Server);
 
 impl Server {
     /// The legacy sessions over HTTP.
+    #[doc(hidden)]
     pub fn sessions(&self) -> Keeper<'_> {
         Keeper(self)
     }

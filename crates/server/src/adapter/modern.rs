@@ -1,6 +1,7 @@
 //! Modern requests, which carry everything that the server needs to know in `_meta`.
 
 use compere_types::jsonrpc::Request;
+use compere_types::methods::{Listen, Method};
 use compere_types::{ErrorObject, ProtocolVersion, meta};
 use futures_util::future::Either;
 
@@ -48,6 +49,7 @@ fn peer(server: &Server, request: &Request) -> Result<Peer, ErrorObject> {
             .clone(),
         info: members.get(meta::CLIENT_INFO).cloned(),
         log_level: (members.decode_key(meta::LOG_LEVEL))
-            .map_err(|error| ErrorObject::undecodable_params(&error))?,
+            .map_err(|error| ErrorObject::undecodable_params(&error))?
+            .filter(|_| request.method() != Listen::NAME),
     })
 }

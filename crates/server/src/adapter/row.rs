@@ -64,13 +64,13 @@ impl Row {
         let info = kept(RawJson::encode(&info))
             .or_else(|| kept(RawJson::encode(&Implementation::new(info.name, info.version))));
         self.greet(Handshake { format: FORMAT, version, capabilities, info });
+        self.interest.add_lists(&SubscriptionFilter::lists().offered_by(&server.capabilities()));
         Ok(())
     }
 
     fn greet(&self, Handshake { version, capabilities, info, .. }: Handshake) {
         *lock(&self.peer) =
             Some(Peer { version, capabilities, info, log_level: Some(LogLevel::Info) });
-        self.interest.add_lists(&SubscriptionFilter::lists());
     }
 
     /// The value of the handshake's field, without the client's description if that is needed to
@@ -94,6 +94,7 @@ impl Row {
                     .filter(|stored| stored.format == FORMAT)
                     .into_iter()
                     .for_each(|stored| self.greet(stored));
+                self.interest.add_lists(&SubscriptionFilter::lists());
             }
             (LOG_LEVEL, Some(text)) => {
                 lock(&self.peer)

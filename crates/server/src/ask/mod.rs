@@ -15,7 +15,10 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use compere_transport::lock;
-use compere_types::{ErrorObject, InputRequired, InputResponses, excerpt};
+use compere_types::{
+    ClientCapabilities, ErrorObject, InputKind, InputRequest, InputRequired, InputResponses,
+    excerpt,
+};
 
 pub use self::extract::{Answers, FlowId, Resolved};
 pub use self::question::{Ask, Form, Question};
@@ -105,6 +108,21 @@ pub(crate) async fn start_by_hand(
     by_hand(endpoint, call, Flow::new(), asked).await
 }
 
+/// Checks that `question` is well formed, and one that `client` can answer.
+fn admit(
+    question: &InputRequest,
+    client: &ClientCapabilities,
+    asker: &str,
+) -> Result<(), ErrorObject> {
+    if let Some((what, required)) = question.lacking(client) {
+        return Err(ErrorObject::missing_capability(what, asker, &required));
+    }
+    let InputKind::Sample(params) = &question.kind else { return Ok(()) };
+    params
+        .check()
+        .map_err(|fault| ErrorObject::internal(format!("Cannot sample for {asker}: {fault}")))
+}
+
 async fn by_hand(
     endpoint: &Endpoint,
     call: &Call,
@@ -112,10 +130,9 @@ async fn by_hand(
     mut asked: InputRequired,
 ) -> Result<Reply, HandlerError> {
     let client = call.client_capabilities();
-    let mut questions = asked.input_requests.iter().flatten();
-    if let Some((what, required)) = questions.find_map(|(_, question)| question.lacking(&client)) {
-        let asker = format!("handler '{}'", excerpt(&call.name().unwrap_or_default()));
-        return Err(ErrorObject::missing_capability(what, &asker, &required).into());
+    let asker = format!("handler '{}'", excerpt(&call.name().unwrap_or_default()));
+    for (_, question) in asked.input_requests.iter().flatten() {
+        admit(question, &client, &asker)?;
     }
     // Nothing says beforehand which run of such a body is the last, so each is a step that is
     // spent by itself.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use compere_transport::BoxFuture;
-use compere_types::{ErrorObject, InputRequest, InputResponses};
+use compere_types::{InputRequest, InputResponses};
 use serde_json::Value;
 
 use super::sheet::{Notes, Sheet};
@@ -50,10 +50,7 @@ impl Relay {
         question: &InputRequest,
         tries: u32,
     ) -> Result<Value, HandlerError> {
-        if let Some((what, required)) = question.lacking(&self.call.client_capabilities()) {
-            let asker = format!("question '{key}'");
-            return Err(ErrorObject::missing_capability(what, &asker, &required).into());
-        }
+        super::admit(question, &self.call.client_capabilities(), &format!("question '{key}'"))?;
         let limit = self.call.server.0.settings.max_rounds;
         if tries >= limit {
             return Err(super::too_many_rounds(limit).into());

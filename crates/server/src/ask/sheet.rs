@@ -101,10 +101,7 @@ impl Sheet {
 
     /// Adds `question` to those that go out when the resolver can get no further.
     pub(super) fn ask(&mut self, key: String, question: InputRequest) -> Result<(), HandlerError> {
-        if let Some((what, required)) = question.lacking(&self.client) {
-            let resolver = format!("resolver '{}'", self.resolver);
-            return Err(ErrorObject::missing_capability(what, &resolver, &required).into());
-        }
+        super::admit(&question, &self.client, &format!("resolver '{}'", self.resolver))?;
         if let Some(asked) = self.notes.questions.get_mut(&key) {
             asked.answer = None;
         }

@@ -51,6 +51,7 @@ enum Outgoing {
 impl Server {
     /// Waits, for two seconds at most, until the other replicas have been sent all that this one has
     /// for them. A transport calls this before it acknowledges a message, and before it stops.
+    #[doc(hidden)]
     pub async fn flush_bus(&self) {
         let Some(replica) = &self.0.replica else { return };
         let (marker, reached) = oneshot::channel();

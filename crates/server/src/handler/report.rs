@@ -27,13 +27,13 @@ impl Progress {
     /// dropped, since progress may only grow.
     pub fn send(&self, done: f64, total: Option<f64>, message: Option<&str>) {
         let Some(token) = &self.token else { return };
-        if !done.is_finite() || !self.outbox.advance_progress(done) {
+        if !done.is_finite() {
             return;
         }
         let mut update = ProgressUpdate::new(token.clone(), done);
         update.total = total.filter(|total| total.is_finite());
         update.message = message.map(Into::into);
-        self.outbox.notify(Notification::of::<Progressed>(&update));
+        self.outbox.notify_progress(done, Notification::of::<Progressed>(&update));
     }
 }
 

@@ -1,13 +1,14 @@
 //! Tools, resources and prompts: how an author declares each, and what `build()` makes of it.
 
 #[macro_use]
-mod endpoint;
+mod common;
 
 mod access;
 mod arguments;
 mod completion;
 #[cfg(feature = "directory")]
 mod directory;
+mod endpoint;
 mod prompt;
 mod resource;
 mod tool;

@@ -142,10 +142,13 @@ impl Resource {
         let next = declared.into_service(arguments, true, move |call, outcome| {
             let uri = call.name().unwrap_or_default();
             match outcome {
-                Ok(Reply::Resource(result)) => {
+                Ok(Reply::Resource(mut result)) => {
                     // What came of a question is that user's alone.
-                    let was_asked = call.params().fields.get("requestState").is_some();
-                    let cache = if was_asked { CacheHint::default() } else { cache };
+                    let has = |key| call.params().fields.get(key).is_some();
+                    let mut cache = cache;
+                    if has("requestState") || has("inputResponses") {
+                        (result.ttl_ms, result.cache_scope, cache) = Default::default();
+                    }
                     Ok(Reply::Resource(complete(result, &uri, mime_type.as_deref(), cache)))
                 }
                 Ok(reply) => Ok(reply),

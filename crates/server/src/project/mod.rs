@@ -174,6 +174,8 @@ fn fit_error(mut error: ErrorObject, version: ProtocolVersion) -> ErrorObject {
             true => ErrorCode::INVALID_PARAMS,
             false => ErrorCode::RESOURCE_NOT_FOUND,
         };
+    } else if error.code == ErrorCode::URL_ELICITATION_REQUIRED && version.has(Feature::Stateless) {
+        error.code = ErrorCode::INTERNAL_ERROR;
     }
     error
 }

@@ -1,8 +1,8 @@
 //! Questions in the forms that a legacy client can show, and its answers back in the one form.
 
 use compere_types::{
-    Feature, FormSchema, InputKind, InputRequest, JsonObject, ProtocolVersion, SamplingContent,
-    SamplingMessage,
+    Feature, FormSchema, InputKind, InputRequest, JsonObject, ProtocolVersion, SamplingBlock,
+    SamplingContent, SamplingMessage, TextContent,
 };
 use serde_json::{Value, json};
 
@@ -16,10 +16,16 @@ pub(crate) fn fit_question(mut question: InputRequest, version: ProtocolVersion)
             params.mode = None;
             params.requested_schema = params.requested_schema.take().map(plain_form);
         }
-        InputKind::Sample(params) if !version.has(Feature::SamplingTools) => {
+        // A client that declares tools takes their blocks, which must stay together.
+        InputKind::Sample(params)
+            if !version.has(Feature::SamplingTools) && !params.uses_tools() =>
+        {
             let one_block_each = |message: SamplingMessage| {
                 let blocks = message.content.blocks().to_vec().into_iter();
-                blocks.map(move |block| {
+                blocks.map(move |mut block| {
+                    if matches!(block, SamplingBlock::Audio(_)) && !version.has(Feature::Audio) {
+                        block = SamplingBlock::Text(TextContent::new("[Audio was left out.]"));
+                    }
                     SamplingMessage::new(message.role, SamplingContent::from(block))
                 })
             };
@@ -37,13 +43,16 @@ pub(crate) fn fit_answer(question: &InputRequest, answer: &mut Value, version: P
         return;
     };
     let Some(values) = answer.get_mut("content").and_then(Value::as_object_mut) else { return };
-    let fields = params.requested_schema.iter().flat_map(|form| &form.properties.0);
-    for (name, field) in fields.filter(|(_, field)| field["type"] == "array") {
+    let Some(form) = &params.requested_schema else { return };
+    for (name, field) in form.properties.0.iter().filter(|(_, field)| field["type"] == "array") {
         let ticked = options(&field["items"]).into_iter().filter(|(value, _)| {
-            values.remove(&tick_box(name, value)).is_some_and(|ticked| ticked == true)
+            values.remove(&tick_box(name, value)).map_or(is_default(field, value), |it| it == true)
         });
         let ticked: Vec<_> = ticked.map(|(value, _)| value).collect();
-        values.entry(name).or_insert(ticked.into());
+        let is_required = form.required.iter().flatten().any(|key| key == name);
+        if !ticked.is_empty() || is_required || field["default"].is_array() {
+            values.entry(name).or_insert(ticked.into());
+        }
     }
 }
 
@@ -54,8 +63,7 @@ fn plain_form(mut form: FormSchema) -> FormSchema {
             form.required.iter_mut().for_each(|required| required.retain(|key| *key != name));
             for (value, title) in options(&field["items"]) {
                 let label = field["title"].as_str().unwrap_or(&name);
-                let is_ticked =
-                    field["default"].as_array().is_some_and(|all| all.iter().any(|v| v == value));
+                let is_ticked = is_default(&field, value);
                 let tick = json!({ "type": "boolean", "title": format!("{label}: {title}"), "default": is_ticked });
                 form.properties.0.push((tick_box(&name, value), tick));
             }
@@ -72,6 +80,10 @@ fn plain_form(mut form: FormSchema) -> FormSchema {
         form.properties.0.push((name, field));
     }
     form
+}
+
+fn is_default(field: &Value, value: &str) -> bool {
+    field["default"].as_array().is_some_and(|all| all.iter().any(|one| one == value))
 }
 
 fn tick_box(field: &str, value: &str) -> String {

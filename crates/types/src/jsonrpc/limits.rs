@@ -72,6 +72,7 @@ impl Limits {
     }
 
     /// The refusal of one call too many.
+    #[doc(hidden)]
     pub fn too_many_calls(&self) -> ErrorObject {
         ErrorObject::internal(format!(
             "Too many calls in flight: the limit is {}. Wait for one to end, or raise \

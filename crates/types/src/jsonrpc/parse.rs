@@ -61,6 +61,9 @@ impl Packet {
         if nests_deeper(&bytes, limits.max_nesting) {
             return refuse(limits.too_deep());
         }
+        if let Err(error) = crate::reserved::check(&bytes) {
+            return refuse(invalid(error));
+        }
         let text = match ByteString::try_from(bytes.clone()) {
             Ok(text) => text,
             Err(error) => return refuse(ErrorObject::parse(format!("not UTF-8: {error}"))),
@@ -171,7 +174,12 @@ impl<'de> Visitor<'de> for EnvelopeVisitor<'de> {
                 }
                 Key::Params => envelope.params = map.next_value_seed(ParamsVisitor(self.0))?,
                 Key::Result => envelope.result = Some(RawJson::within(self.0, map.next_value()?)),
-                Key::Error => envelope.error = map.next_value()?,
+                Key::Error => {
+                    // On its own, since the decoder stops one level short of the limit on nesting.
+                    let text = map.next_value::<&RawValue>()?.get();
+                    envelope.error =
+                        serde_json::from_str(text).map_err(serde::de::Error::custom)?;
+                }
                 Key::Other => drop(map.next_value::<IgnoredAny>()?),
             }
         }

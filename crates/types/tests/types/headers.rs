@@ -60,3 +60,14 @@ proptest! {
         prop_assert_eq!(agrees, header.parse() == Ok(sent));
     }
 }
+
+#[test]
+fn marks_are_limited_in_number_and_in_length() {
+    let mark = |name: usize| json!({ "type": "string", "x-mcp-header": format!("h{name}") });
+    let marks = |count| (0..count).map(|at| (at.to_string(), mark(at))).collect::<Value>();
+    assert_eq!(mirrored(marks(64)).unwrap().len(), 64);
+    assert!(mirrored(marks(65)).unwrap_err().contains("more than 64"));
+    let under = |length| json!({ "k".repeat(length): { "properties": marks(1) } });
+    assert!(mirrored(under(1021)).is_ok());
+    assert!(mirrored(under(1022)).unwrap_err().contains("1024 bytes"));
+}

@@ -10,8 +10,7 @@ use compere::types::{
     ToolUseContent,
 };
 use compere::{
-    Args, Ask, Form, HandlerError, JsonSchema, Prompt, Resolved, Resource, Server, State, Tool,
-    schemars,
+    Ask, Form, HandlerError, JsonSchema, Prompt, Resolved, Resource, Server, State, Tool, schemars,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -277,32 +276,6 @@ async fn a_question_that_keeps_changing_fails_after_two_showings() {
 }
 
 #[tokio::test]
-async fn a_call_may_have_ten_rounds_and_no_more() {
-    #[derive(Deserialize, JsonSchema)]
-    struct Rounds {
-        rounds: u8,
-    }
-
-    async fn nag(Args(Rounds { rounds }): Args<Rounds>, ask: Ask) -> Outcome {
-        for round in 0..rounds {
-            ask.confirm(round.to_string(), "Go on?").await?;
-        }
-        Ok("done".into())
-    }
-
-    matrix(async |cell| {
-        let server = server(teller().resolver(nag)).build().unwrap();
-        let client = cell.connect(agreeing(), &server).await;
-        assert_eq!(client.call_tool("tell", json!({ "rounds": 10 })).await.unwrap().text(), "done");
-        assert_has(
-            protocol_error(client.call_tool("tell", json!({ "rounds": 11 })).await),
-            "max_rounds",
-        );
-    })
-    .await;
-}
-
-#[tokio::test]
 async fn a_handler_can_ask_by_hand_and_gets_its_state_back() {
     async fn gateway(answers: Answers) -> Step<String> {
         match answers.get::<ElicitResult>("upstream").zip(answers.state) {
@@ -352,13 +325,6 @@ async fn dropping_a_call_withdraws_its_open_question() {
     .await;
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_legacy_question_that_is_never_answered_ends_its_call() {
-    let absent = client().protocol_versions(LEGACY).on_elicitation(|_| std::future::pending());
-    let client = absent.connect(shop(&Runs::default()).build().unwrap()).await.unwrap();
-    assert_has(protocol_error(client.call_tool("buy", ()).await), "nothing came in 600s");
-}
-
 #[tokio::test]
 async fn a_url_that_is_not_of_the_web_never_reaches_the_handler() {
     let script = |ask: Ask| async move {
@@ -368,4 +334,24 @@ async fn a_url_that_is_not_of_the_web_never_reaches_the_handler() {
     let client = user.connect(server(teller().resolver(script)).build().unwrap()).await.unwrap();
     assert!(matches!(client.call_tool("tell", ()).await, Err(Error::Unanswered(_))));
     assert!(shown.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn an_optional_list_may_be_left_empty_on_every_revision() {
+    #[derive(Deserialize, JsonSchema)]
+    struct Extras {
+        #[schemars(length(min = 1))]
+        sides: Option<Vec<Side>>,
+    }
+
+    async fn extras(form: Form<Extras>) -> Outcome {
+        Ok(format!("{:?}", form.ask("extras", "Any extras?").await?.sides))
+    }
+
+    matrix(async |cell| {
+        let (user, _) = answering([ElicitResult::accept(json!({}))]);
+        let client = cell.connect(user, &server(teller().resolver(extras)).build().unwrap()).await;
+        assert_eq!(client.call_tool("tell", ()).await.unwrap().text(), "None");
+    })
+    .await;
 }

@@ -176,3 +176,28 @@ async fn a_slow_reader_is_closed_and_holds_up_no_one() {
     }
     assert_eq!(heard, 1024);
 }
+
+#[tokio::test]
+async fn a_legacy_pipe_goes_on_hearing_of_changes_after_the_server_has_ended_its_streams() {
+    let server = demo(&Gate::default()).build().unwrap();
+    let wire = Wire::to(&server);
+    wire.ask(initialize(LEGACY)).await;
+    server.end_streams();
+    let mut missed =
+        [wire.receive().await, wire.receive().await].map(|it| it["method"].to_string());
+    missed.sort();
+    assert_has(missed.concat(), r#"resources/list_changed""notifications/tools/list_changed"#);
+    // Prompts were not offered in the handshake.
+    server.publish(Change::Prompts);
+    server.publish(Change::Tools);
+    assert_eq!(wire.receive().await["method"], "notifications/tools/list_changed");
+}
+
+#[tokio::test]
+async fn a_listen_request_cannot_have_a_long_id() {
+    let wire = Wire::start(demo(&Gate::default()));
+    let listen =
+        |length| modern("x".repeat(length), "subscriptions/listen", json!({ "notifications": {} }));
+    assert_eq!(wire.ask(listen(1025)).await["error"]["code"], -32600);
+    assert_eq!(wire.ask(listen(1024)).await["method"], "notifications/subscriptions/acknowledged");
+}

@@ -110,6 +110,21 @@ async fn a_stream_that_ends_unanswered_is_resent_only_if_that_is_harmless() {
 }
 
 #[tokio::test]
+async fn an_idempotent_call_is_resent_once_and_no_more() {
+    let mock = Mock::start(MODERN, |seen| match seen.method.as_str() {
+        "tools/list" => Some(seen.answer(json!({ "tools": [
+            { "name": "put", "inputSchema": {}, "annotations": { "idempotentHint": true } },
+        ] }))),
+        "tools/call" => Some(events(": bye\n\n")),
+        _ => None,
+    })
+    .await;
+    let client = client().connect(&mock.url).await.unwrap();
+    assert!(matches!(client.call_tool("put", ()).await, Err(Error::Closed(_))));
+    assert_eq!(mock.seen("tools/call").len(), 2);
+}
+
+#[tokio::test]
 async fn whatever_comes_in_place_of_an_answer_settles_the_call() {
     type Script = fn() -> axum::response::Response;
     let cases: [(Script, &str); 7] = [
@@ -199,7 +214,10 @@ async fn a_get_stream_is_reopened_until_the_server_says_405() {
     let client = client().connect(&mock.url).await.unwrap();
     let mut listener = client.listen(compere::types::SubscriptionFilter::lists()).await.unwrap();
     go.give();
-    assert!(settles(listener.next()).await.unwrap().is_ok());
+    // The first is for the gap, in which the server kept no events.
+    for _ in 0..2 {
+        assert!(settles(listener.next()).await.unwrap().is_ok());
+    }
     assert!(settles(listener.next()).await.unwrap().is_err());
     assert_eq!(mock.seen("GET").len(), 3);
 }
@@ -214,9 +232,13 @@ async fn dropping_the_last_clone_ends_the_session() {
 #[tokio::test]
 async fn headers_follow_a_redirect_only_within_the_origin() {
     let elsewhere = Mock::start(MODERN, |_| None).await;
-    for (code, location, is_followed) in
-        [(307, "/moved", true), (302, "/moved", false), (307, &elsewhere.url, false)]
-    {
+    for (code, location, is_followed) in [
+        (307, "/moved", true),
+        (308, "/moved", true),
+        (302, "/moved", false),
+        (307, &elsewhere.url, false),
+        (308, &elsewhere.url, false),
+    ] {
         let location = location.to_owned();
         let mock = Mock::start(MODERN, move |seen| {
             (seen.uri == "/mcp")
@@ -350,4 +372,15 @@ async fn a_get_stream_that_fails_at_first_is_asked_for_again() {
     .await;
     let _client = client().connect(&mock.url).await.unwrap();
     assert_eq!(mock.wait_for("GET", 1).await.headers["mcp-session-id"], "0");
+}
+
+#[tokio::test]
+async fn a_client_says_that_it_accepts_both_forms_of_answer() {
+    for version in [LEGACY, MODERN] {
+        let mock = Mock::start(version, |_| None).await;
+        client().connect(&mock.url).await.unwrap().list_tools().await.unwrap();
+        let headers = &mock.seen("tools/list")[0].headers;
+        assert_eq!(headers["accept"], "application/json, text/event-stream");
+        assert_eq!(headers["content-type"], "application/json");
+    }
 }

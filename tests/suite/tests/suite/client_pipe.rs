@@ -9,6 +9,7 @@ use compere::types::{ProtocolVersion, ReadResourceResult, SubscriptionFilter};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 
 use crate::support::*;
 
@@ -261,4 +262,78 @@ async fn a_listener_that_is_not_read_fails_and_holds_up_no_call() {
         let heard: Vec<_> = settles(listener.unwrap().collect()).await;
         assert_has(heard.last().unwrap().as_ref().unwrap_err(), "read too slowly");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn rounds_that_ask_nothing_are_paused_ever_longer_up_to_five_seconds() {
+    let (wire, client) = Wire::from(agreeing(), MODERN).await;
+    let call = read(&client);
+    let only_state = json!({ "resultType": "input_required", "requestState": "busy" });
+    let form = json!({ "message": "?", "requestedSchema": { "type": "object" } });
+    let question = json!({ "k": { "method": "elicitation/create", "params": form } });
+    let mut results = vec![only_state; 9];
+    results.push(json!({ "resultType": "input_required", "inputRequests": question }));
+    results.push(json!({ "contents": [] }));
+
+    let mut asked_at = Vec::new();
+    for result in results {
+        wire.answer(result).await;
+        asked_at.push(Instant::now());
+    }
+    let pauses = Vec::from_iter(asked_at.windows(2).map(|pair| (pair[1] - pair[0]).as_millis()));
+    assert_eq!(pauses, [50, 100, 200, 400, 800, 1600, 3200, 5000, 5000, 0]);
+    assert_eq!(call.await.unwrap().unwrap().contents, []);
+}
+
+#[tokio::test]
+async fn a_result_is_read_as_its_method_says_whatever_else_it_looks_like() {
+    let ambiguous = json!({
+        "tools": [tool("listed")],
+        "contents": [{ "uri": "app://x", "text": "read" }],
+        "content": [{ "type": "text", "text": "called" }],
+        "requestState": "not a round, since there is no `resultType`",
+    });
+    for version in [LEGACY, MODERN] {
+        let (wire, client) = Wire::from(client(), version).await;
+        let call = read(&client);
+        wire.answer(ambiguous.clone()).await;
+        assert_eq!(settles(call).await.unwrap().unwrap().text(), "read");
+        let (tools, _) = tokio::join!(settles(client.list_tools()), wire.answer(ambiguous.clone()));
+        assert_eq!(json!(tools.unwrap()), json!([tool("listed")]));
+    }
+}
+
+#[tokio::test]
+async fn a_client_writes_nothing_that_a_server_might_take_for_a_line_break() {
+    let (wire, client) = Wire::from(client(), MODERN).await;
+    let _call = tokio::spawn(client.read_resource("app://\u{85}\u{2028}\u{2029}").into_future());
+    assert_has(settles(wire.line()).await.unwrap(), r"app://\u0085\u2028\u2029");
+}
+
+/// Gives up on a call whose request is far more than the pipe holds, and gives its URI.
+async fn abandon_half_written(client: &Client) -> String {
+    let uri = format!("app://{}", "x".repeat(200_000));
+    let outcome = client.read_resource(&uri).timeout(Duration::from_secs(1)).await;
+    assert!(matches!(outcome, Err(Error::Timeout { .. })));
+    uri
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_ends_while_it_is_being_written_leaves_no_half_line() {
+    let (wire, client) = Wire::from(client(), LEGACY).await;
+    let uri = abandon_half_written(&client).await;
+    let asked = wire.receive().await;
+    assert!(asked["params"]["uri"] == uri);
+    assert_eq!(wire.receive().await["params"]["requestId"], asked["id"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_stops_reading_holds_up_neither_its_answers_nor_closing() {
+    let (wire, client) = Wire::from(client(), LEGACY).await;
+    let call = read(&client);
+    let asked = wire.receive().await;
+    abandon_half_written(&client).await;
+    wire.send(result_for(&asked, json!({ "contents": [] }))).await;
+    assert_eq!(settles(call).await.unwrap().unwrap().contents, []);
+    settles(client.close()).await;
 }

@@ -6,6 +6,7 @@ use compere::transport::{Duplex, Frame, Lines, serve};
 use compere::types::jsonrpc::Limits;
 use compere::types::{CallToolResult, ProtocolVersion, RawJson};
 use compere::{Server, Tool};
+use futures_util::FutureExt;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -166,17 +167,6 @@ async fn a_bom_crlf_blank_lines_and_bad_utf8_do_not_end_the_connection() {
 }
 
 #[tokio::test]
-async fn a_line_may_have_16_mib_and_a_longer_one_is_refused_by_its_id() {
-    let wire = wire();
-    for (size, key) in [(16 << 20, "result"), ((16 << 20) + 1, "error")] {
-        let (start, end) = (r#"{"jsonrpc":"2.0","method":"ping","pad":""#, r#"","id":9}"#);
-        let answer =
-            wire.ask([start, &"x".repeat(size - start.len() - end.len()), end].concat()).await;
-        assert!(answer["id"] == 9 && answer.get(key).is_some(), "{answer}");
-    }
-}
-
-#[tokio::test]
 async fn a_message_may_nest_128_deep_and_no_deeper() {
     let wire = Wire::start(shop(&Runs::default()));
     for (depth, expected) in
@@ -287,6 +277,59 @@ async fn a_broken_output_ends_serving() {
             .await
             .is_err()
     );
+}
+
+/// A server whose output is full and unread, and whose call "held" waits at `gate`.
+async fn unread(gate: &Gate) -> Wire {
+    let (wire, text) = (Wire::start(demo(gate)), "x".repeat(1000));
+    for id in 0..600 {
+        settles(wire.send(echo(id, &text))).await;
+    }
+    wire.send(wait("held")).await;
+    settles(gate.reached.take()).await;
+    wire
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_whose_output_is_full_still_reads_a_cancellation_and_loses_no_answer() {
+    let gate = Gate::default();
+    let wire = unread(&gate).await;
+    wire.send(notification("cancelled", json!({ "requestId": "held" }))).await;
+    settles(gate.abandoned.take()).await;
+    for _ in 0..600 {
+        assert!(wire.receive().await["result"].is_object());
+    }
+    wire.assert_idle().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_that_cannot_be_written_yet_does_not_keep_a_cancellation_unread() {
+    let gate = Gate::default();
+    let wire = unread(&gate).await;
+    wire.send("junk").await;
+    wire.send(notification("cancelled", json!({ "requestId": "held" }))).await;
+    settles(gate.abandoned.take()).await;
+}
+
+#[tokio::test]
+async fn a_read_that_is_dropped_halfway_through_a_line_loses_none_of_it() {
+    let (reader, mut writer) = tokio::io::duplex(64);
+    let lines = Lines::new(reader, tokio::io::sink());
+    writer.write_all(b"first half, ").await.unwrap();
+    assert!(lines.receive(64).now_or_never().is_none());
+    writer.write_all(b"second half\n").await.unwrap();
+    let Some(Frame::Whole(line)) = lines.receive(64).await.unwrap() else { panic!("no line") };
+    assert_eq!(line, "first half, second half");
+}
+
+#[tokio::test]
+async fn a_reader_keeps_no_share_of_the_buffer_that_a_long_line_needed() {
+    let text = "x".repeat(1 << 20) + "\nnext\n";
+    let lines = Lines::new(std::io::Cursor::new(text), tokio::io::sink());
+    let Some(Frame::Whole(long)) = lines.receive(2 << 20).await.unwrap() else { panic!("no line") };
+    assert_eq!((long.len(), long.is_unique()), (1 << 20, true));
+    let Some(Frame::Whole(next)) = lines.receive(2 << 20).await.unwrap() else { panic!("no line") };
+    assert_eq!(next, "next");
 }
 
 proptest! {

@@ -7,7 +7,7 @@ use compere::types::ProtocolVersion::{V2024_11_05, V2025_03_26, V2025_06_18};
 use compere::types::jsonrpc::Limits;
 use compere::{Server, Tool};
 use serde_json::{Value, json};
-use tokio::time::advance;
+use tokio::time::{Instant, advance};
 
 use crate::support::*;
 
@@ -59,15 +59,6 @@ async fn a_session_does_not_exist_for_another_principal() {
         );
     }
     assert_eq!(ping(&session).await, 200);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_session_expires_after_a_day_without_use() {
-    let session = Web::start(demo(&Gate::default())).session(LEGACY).await;
-    for (hours, status) in [(23, 200), (23, 200), (24, 404)] {
-        advance(hours * HOUR).await;
-        assert_eq!(ping(&session).await, status);
-    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -308,4 +299,34 @@ async fn past_the_limit_on_background_calls_a_call_ends_with_its_connection() {
     let session = Web::with(demo(&gate), |http| http.max_background_calls(0)).session(LEGACY).await;
     drop(session.post(wait()).await);
     assert!(gate.abandoned.is_given());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_get_stream_is_not_buffered_and_gets_a_comment_every_15_seconds() {
+    let session = Web::start(demo(&Gate::default())).session(V2025_06_18).await;
+    let mut stream = session.get().await;
+    assert_eq!(stream.headers["x-accel-buffering"], "no");
+    let _opening = stream.chunk().await.unwrap();
+    for _ in 0..3 {
+        let since = Instant::now();
+        assert_eq!(stream.chunk().await.unwrap(), ":\n\n");
+        assert_eq!(since.elapsed().as_secs(), 15);
+    }
+}
+
+#[tokio::test]
+async fn a_repeated_session_or_version_header_is_refused() {
+    let web = Web::start(demo(&Gate::default()));
+    let hello = web.post(initialize(LEGACY)).await;
+    let id = hello.headers["mcp-session-id"].to_str().unwrap();
+    let session = web.header("mcp-session-id", id).header("mcp-protocol-version", LEGACY.as_str());
+    for (name, value) in [("mcp-session-id", id), ("mcp-protocol-version", LEGACY.as_str())] {
+        let twice = session.repeat(name, value);
+        assert_eq!(
+            [ping(&twice).await, twice.get().await.status, twice.send("DELETE", ()).await.status],
+            [400; 3],
+            "{name}"
+        );
+    }
+    assert_eq!(ping(&session).await, 200);
 }

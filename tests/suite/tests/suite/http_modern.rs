@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use compere::types::jsonrpc::Limits;
-use compere::{Args, Tool};
+use compere::{Args, Principal, State, Tool};
 use futures_util::stream;
 use serde_json::{Value, json};
 
@@ -239,4 +239,34 @@ async fn a_body_that_is_too_large_endless_or_stalled_is_refused() {
         web.send("POST", Body::from_stream(stream::pending::<std::io::Result<String>>())).await;
     assert_eq!(stalled.status, 408);
     assert_has(stalled.error_text().await, "stalled for 30s");
+}
+
+#[tokio::test]
+async fn two_users_who_send_one_id_at_once_each_get_their_own_answer() {
+    let gate = Gate::default();
+    let who = Tool::new("who", |caller: Principal, State(gate): State<Gate>| async move {
+        gate.pass().await;
+        caller.id().to_owned()
+    });
+    let web = Web::start(demo(&gate).tool(who));
+    let call = async |user: &str| {
+        let request = modern(1, "tools/call", json!({ "name": "who" }));
+        let answer = web.as_user(Some(user)).post_modern(request).await.message().await;
+        assert_eq!(answer["result"]["content"][0]["text"], user);
+    };
+    let release_both = async {
+        gate.reached.take().await;
+        gate.reached.take().await;
+        gate.open.give();
+        gate.open.give();
+    };
+    tokio::join!(call("user-1"), call("user-2"), settles(release_both));
+}
+
+#[tokio::test]
+async fn an_event_has_nothing_that_a_host_might_take_for_a_line_break() {
+    let arguments = json!({ "text": "\u{85}\u{2028}\u{2029}" });
+    let call = modern(1, "tools/call", json!({ "name": "echo", "arguments": arguments }));
+    let mut answer = web().header("accept", "text/event-stream").post_modern(call).await;
+    assert_has(answer.chunk().await.unwrap(), r"\u0085\u2028\u2029");
 }

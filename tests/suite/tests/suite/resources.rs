@@ -192,3 +192,14 @@ async fn a_file_past_the_size_limit_is_refused() {
     assert!(client.read_resource("docs://sub/logo.png").await.is_ok());
     assert_has(protocol_error(client.read_resource("docs://a b%25.txt").await), "max_file_size");
 }
+
+#[tokio::test]
+async fn a_read_that_carries_answers_is_not_for_caching() {
+    let hint = compere::types::CacheHint::public(std::time::Duration::from_secs(1));
+    let page = Resource::new("app://page", "page", || async { "Text." }).cache(hint);
+    let wire = Wire::start(Server::builder("s", "1").resource(page));
+    for (answers, ttl) in [(json!(null), 1000), (json!({ "key": {} }), 0)] {
+        let read = json!({ "uri": "app://page", "inputResponses": answers });
+        assert_eq!(wire.ask(modern(1, "resources/read", read)).await["result"]["ttlMs"], ttl);
+    }
+}

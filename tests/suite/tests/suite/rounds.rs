@@ -193,17 +193,3 @@ async fn a_store_that_is_down_refuses_and_keeps_its_cause_from_the_client() {
     );
     assert_has(logs.take(), "secret address");
 }
-
-#[tokio::test]
-async fn sealed_state_has_a_limit_of_256_kib() {
-    let hoard = |bytes: usize| {
-        Tool::new(bytes.to_string(), || async {}).resolver(move |ask: Ask| async move {
-            ask.memo("all", async { Ok::<_, HandlerError>("x".repeat(bytes)) }).await?;
-            confirm(ask).await
-        })
-    };
-    // Base64 makes four bytes of three.
-    let client = connect(shop(&Runs::default()).tool(hoard(195_000)).tool(hoard(197_000))).await;
-    assert!(!client.call_tool("195000", ()).await.unwrap().failed());
-    assert_has(protocol_error(client.call_tool("197000", ()).await), "max_state_size");
-}

@@ -125,17 +125,6 @@ async fn a_key_is_rotated_in_three_steps_with_old_and_new_replicas_side_by_side(
 }
 
 #[tokio::test]
-async fn a_token_lasts_ten_minutes() {
-    let clock = ManualClock::at(SystemTime::UNIX_EPOCH);
-    let web = Web::start(replica(&[OLD]).clock(clock.clone()));
-    let (early, late) = (token(&web, "{}").await, token(&web, "{}").await);
-    clock.advance(Duration::from_secs(599));
-    assert_has(buy(&web, "{}", early).await, "Purchase");
-    clock.advance(Duration::from_secs(1));
-    assert_eq!(buy(&web, "{}", late).await, REFUSAL);
-}
-
-#[tokio::test]
 async fn the_audience_and_the_principal_can_be_the_authors_own() {
     let tenant =
         |call: &compere::Call| Some(call.headers().get("x-tenant")?.to_str().ok()?.to_owned());

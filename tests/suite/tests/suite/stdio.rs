@@ -162,3 +162,16 @@ async fn a_stubborn_child_is_killed_when_connecting_is_given_up() {
     connecting.abort();
     assert_eq!(settles(alive.read(&mut [0])).await.unwrap_or(0), 0);
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_child_that_outlives_its_stdin_gets_sigterm_before_it_is_killed() {
+    let folder = tempfile::tempdir().unwrap();
+    let mark = folder.path().join("terminated");
+    let mut launcher = std::process::Command::new("sh");
+    // The shell runs its trap only once the server has ended, so the signal must reach both.
+    launcher.args(["-c", r#"trap ': > "$1"; exit' TERM; "$0" linger; exit"#]);
+    launcher.arg(child("").get_program()).arg(&mark);
+    settles(connect(launcher).await.close()).await;
+    assert!(mark.exists());
+}

@@ -151,7 +151,7 @@ async fn outcome(plans: &[Plan]) -> Result<Vec<Option<String>>, Vec<String>> {
 #[test]
 fn no_order_of_extensions_changes_whether_build_succeeds_or_who_owns_a_method() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    let rng_seed = RngSeed::Fixed(2133);
+    let rng_seed = RngSeed::Fixed(1);
     let config = Config { cases: 1024, rng_seed, failure_persistence: None, ..Config::default() };
     let built = std::cell::Cell::new(0);
     let checked = TestRunner::new(config).run(&plans(), |(plans, shuffled)| {

@@ -202,3 +202,9 @@ async fn what_is_not_served_is_invalid_params() {
     assert!(errors.iter().all(|error| error.code == ErrorCode::INVALID_PARAMS));
     documented(PAGE, "Unknown skill: …", &errors[0]);
 }
+
+#[test]
+fn front_matter_cannot_use_a_key_that_serde_json_reserves() {
+    let text = "---\nname: tea\ndescription: Tea.\nmore:\n  \"\\x24serde_json::private::RawValue\": '1'\n---\n";
+    check_fault(Skills::new().file("tea/SKILL.md", text), "tea/SKILL.md", "a key may not start");
+}
