@@ -2,12 +2,17 @@
 
 mod bench;
 mod conformance;
+mod features;
 mod fleet;
+mod fuzz;
 mod graph;
 mod interop;
 mod lint;
+mod package;
 mod process;
 mod tools;
+
+use std::process::Command;
 
 use anyhow::{Result, bail};
 
@@ -19,6 +24,10 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   interop [TEXT]        run the other SDKs against this one, or the pairings that mention TEXT
   fleet [STAGE]         run three replicas behind nginx and on Redis, and upset each in turn
   vectors DIR           check against the specification's schemas and examples, and RFC 6570's vectors
+  soak [SECONDS]        run good and bad peers on loopback, and check that nothing is left of them
+  fuzz [SECONDS [NAME]] fuzz each parser for that long, or only the one
+  features              check each feature of each crate alone
+  package               rehearse publishing, and use the crates and the command from outside
   bench [PREFIX..]      measure speed and memory against rmcp, or only the workloads that start so
   footprint             measure the build time, crate count and size of a small server
   graph                 check which crate depends on what
@@ -30,12 +39,14 @@ fn main() -> Result<()> {
     match arguments.as_slice() {
         ["conformance", filter @ ..] => conformance::check(filter.first().unwrap_or(&"")),
         ["interop", filter @ ..] => interop::check(filter.first().unwrap_or(&"")),
-        ["vectors", folder] => {
-            run(std::process::Command::new(tools::programs()?.join("vectors")).arg(folder))
-        }
+        ["vectors", folder] => run(Command::new(tools::programs()?.join("vectors")).arg(folder)),
         ["bench", rest @ ..] => bench::speed(rest),
         ["footprint"] => bench::footprint(),
         ["fleet", filter @ ..] => fleet::check(filter.first().unwrap_or(&"")),
+        ["soak", rest @ ..] => run(Command::new(tools::programs()?.join("soak")).args(rest)),
+        ["fuzz", rest @ ..] => fuzz::check(rest.first().unwrap_or(&"60"), rest.get(1).copied()),
+        ["features"] => features::check(),
+        ["package"] => package::check(),
         ["graph"] => graph::check(),
         ["lint"] => lint::check(),
         _ => bail!("{USAGE}"),

@@ -38,6 +38,19 @@ pub(crate) fn cargo() -> Command {
     command
 }
 
+/// The crates that go to crates.io, each with its features.
+pub(crate) fn published() -> Result<Vec<(String, Vec<String>)>> {
+    let metadata = read(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
+    let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
+    let packages = metadata["packages"].as_array().into_iter().flatten();
+    let describe = |package: &serde_json::Value| {
+        let features = package["features"].as_object()?.keys().filter(|name| *name != "default");
+        Some((package["name"].as_str()?.to_owned(), features.cloned().collect()))
+    };
+    let described = packages.filter(|package| package["publish"].is_null()).map(describe);
+    described.collect::<Option<_>>().context("cannot read `cargo metadata`")
+}
+
 /// Builds the fixtures and the examples, and gives the folder that they are in.
 pub(crate) fn programs() -> Result<PathBuf> {
     // The whole workspace, so that features are the same as for the tests and nothing is built twice.
