@@ -5,13 +5,14 @@ use std::marker::PhantomData;
 use compere_types::jsonrpc::Params;
 use compere_types::methods::{CallTool, GetPrompt, Method, ReadResource};
 use compere_types::{
-    CallToolResult, GetPromptResult, InputRequests, InputResponses, RawObject, ReadResourceResult,
+    CallToolResult, GetPromptResult, InputRequests, InputResponses, RawJson, RawObject,
+    ReadResourceResult,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::pending::{Answer, decode, set_round, unclaimed};
-use crate::{Client, Error, PendingCall};
+use crate::{Client, Error, PendingCall, undecodable};
 
 /// The version of [`Paused`]'s JSON. What an earlier release stored must load in every later one.
 const FORMAT: u32 = 1;
@@ -33,10 +34,18 @@ impl Resumable for CallToolResult {
     /// Keeps the structured output as the server wrote it, to the last digit.
     fn read(mut members: RawObject) -> Result<Self, Error> {
         let structured = members.remove("structuredContent");
-        let mut result: Self = decode(members)?;
+        // The usual members one by one, which saves joining them only to split them again.
+        let (content, meta) = (members.remove("content"), members.remove("_meta"));
+        let mut result = if members.is_empty() { Self::new([]) } else { decode(members)? };
+        result.content = member(content)?.unwrap_or_default();
+        result.meta = member(meta)?;
         result.structured_content = structured.map(|json| json.detached());
         Ok(result)
     }
+}
+
+fn member<T: DeserializeOwned>(json: Option<RawJson>) -> Result<Option<T>, Error> {
+    json.map_or(Ok(None), |json| json.decode()).map_err(|error| undecodable(&error))
 }
 
 impl Resumable for GetPromptResult {

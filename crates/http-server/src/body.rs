@@ -7,6 +7,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use compere_types::jsonrpc::Response;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
 use http_body::{Frame, SizeHint};
@@ -24,6 +25,7 @@ enum Kind {
     #[default]
     Empty,
     Whole(Bytes),
+    Pieces(std::array::IntoIter<Bytes, 3>),
     Events {
         events: BoxStream<'static, Bytes>,
         interval: Duration,
@@ -46,6 +48,15 @@ impl From<String> for Body {
     }
 }
 
+impl From<&Response> for Body {
+    fn from(response: &Response) -> Self {
+        match response.encode_in_pieces() {
+            Some(pieces) => Self(Kind::Pieces(pieces.into_iter())),
+            None => response.encode().into(),
+        }
+    }
+}
+
 impl http_body::Body for Body {
     type Data = Bytes;
     type Error = Infallible;
@@ -61,6 +72,7 @@ impl http_body::Body for Body {
                 self.0 = Kind::Empty;
                 Some(bytes)
             }
+            Kind::Pieces(pieces) => pieces.next(),
             Kind::Events { events, interval, quiet } => {
                 let data = match events.poll_next_unpin(context) {
                     Poll::Ready(event) => event,
@@ -77,13 +89,16 @@ impl http_body::Body for Body {
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(self.0, Kind::Empty)
+        self.size_hint().exact() == Some(0)
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
             Kind::Empty => SizeHint::with_exact(0),
             Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Kind::Pieces(pieces) => {
+                SizeHint::with_exact(pieces.as_slice().iter().map(|it| it.len() as u64).sum())
+            }
             Kind::Events { .. } => SizeHint::default(),
         }
     }

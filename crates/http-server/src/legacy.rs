@@ -142,7 +142,7 @@ fn finish(
         return challenge;
     }
     match responses.as_slice() {
-        [response] if accepts.json && !is_batch => json(StatusCode::OK, response.encode()),
+        [response] if accepts.json && !is_batch => json(StatusCode::OK, response),
         [_, ..] if accepts.json => json(StatusCode::OK, Response::encode_batch(&responses)),
         // A cancelled call has no response, which only a stream can express.
         [] if !accepts.events => accepted(),

@@ -48,7 +48,7 @@ pub(crate) async fn call(shared: &Shared, head: Head, request: Request) -> Outco
         }
         _ => StatusCode::OK,
     };
-    Ok(json(status, response.encode()))
+    Ok(json(status, &response))
 }
 
 /// Refuses a version header that names no revision which is served.

@@ -72,8 +72,8 @@ pub(crate) fn accepted() -> Response {
     empty(StatusCode::ACCEPTED)
 }
 
-pub(crate) fn json(status: StatusCode, text: String) -> Response {
-    let mut response = Response::new(text.into());
+pub(crate) fn json(status: StatusCode, body: impl Into<Body>) -> Response {
+    let mut response = Response::new(body.into());
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response

@@ -52,6 +52,10 @@ impl RawJson {
         &self.0
     }
 
+    pub(crate) fn to_bytes(&self) -> bytes::Bytes {
+        self.0.as_bytes().clone()
+    }
+
     /// The string that this holds, if it is one.
     pub fn to_str(&self) -> Option<Cow<'_, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;

@@ -1,6 +1,14 @@
 //! The macros that give every protocol type the same shape, and the serde helpers that they share.
 
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::JsonObject;
 
 /// Declares a protocol struct: camelCase names, unset fields omitted, `_meta` and unknown fields
 /// kept, a constructor for the required fields and a setter for each optional one.
@@ -101,15 +109,21 @@ macro_rules! tagged {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let mut object = $crate::JsonObject::deserialize(deserializer)?;
-                match object.get("type").and_then(serde_json::Value::as_str) {
-                    $(Some($tag) => {
-                        object.remove("type");
-                        serde_json::from_value(object.into())
-                            .map(Self::$variant)
-                            .map_err(serde::de::Error::custom)
-                    })*
-                    _ => Ok(Self::Other(object)),
+                deserializer.deserialize_map($crate::wire::Tagged(std::marker::PhantomData))
+            }
+        }
+
+        impl $crate::wire::Union for $name {
+            fn read<'de, D: serde::Deserializer<'de>>(tag: serde_json::Value, rest: D) -> Result<Self, D::Error> {
+                use serde::Deserialize;
+
+                match tag.as_str() {
+                    $(Some($tag) => <$ty>::deserialize(rest).map(Self::$variant),)*
+                    _ => {
+                        let mut object = $crate::JsonObject::deserialize(rest)?;
+                        object.extend((!tag.is_null()).then(|| ("type".into(), tag)));
+                        Ok(Self::Other(object))
+                    }
                 }
             }
         }
@@ -120,6 +134,35 @@ macro_rules! tagged {
             }
         })*
     };
+}
+
+/// A type that `tagged!` has declared.
+pub(crate) trait Union: Sized {
+    /// Reads the kind that `tag` names from the other members.
+    fn read<'de, D: Deserializer<'de>>(tag: Value, rest: D) -> Result<Self, D::Error>;
+}
+
+pub(crate) struct Tagged<T>(pub(crate) PhantomData<T>);
+
+impl<'de, T: Union> Visitor<'de> for Tagged<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object with a `type`")
+    }
+
+    /// With the tag first, as peers write it, nothing need be kept until the kind is known.
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<T, A::Error> {
+        let mut object = JsonObject::new();
+        while let Some((key, value)) = map.next_entry::<String, Value>()? {
+            if key == "type" && object.is_empty() {
+                return T::read(value, MapAccessDeserializer::new(map));
+            }
+            object.insert(key, value);
+        }
+        let tag = object.remove("type").unwrap_or_default();
+        T::read(tag, Value::Object(object)).map_err(serde::de::Error::custom)
+    }
 }
 
 /// Reads a field whose `null` is a value, not an absence.

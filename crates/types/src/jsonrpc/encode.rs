@@ -2,12 +2,15 @@
 
 use std::fmt::Write;
 
+use bytes::Bytes;
+
 use super::{Message, Params, RequestId, Response};
 use crate::RawJson;
 use crate::raw::write_string;
 
 /// Room for the envelope's own keys, an id and a method.
 const ENVELOPE: usize = 96;
+const RESULT: &str = r#","result":"#;
 
 impl Message {
     /// The message as JSON text. Parts that a peer or a handler gave as text may hold line breaks.
@@ -27,7 +30,7 @@ impl Response {
     pub fn encode(&self) -> String {
         let error;
         let (key, body) = match &self.outcome {
-            Ok(result) => (r#","result":"#, result),
+            Ok(result) => (RESULT, result),
             Err(object) => {
                 error = RawJson::encode(object).expect("an error always serialises");
                 (r#","error":"#, &error)
@@ -36,6 +39,14 @@ impl Response {
         let mut out = open(self.id.as_ref(), body.as_str().len());
         out.extend([key, body.as_str(), "}"]);
         out
+    }
+
+    /// The same text in pieces, if the result is so large that it had better not be copied.
+    #[doc(hidden)]
+    pub fn encode_in_pieces(&self) -> Option<[Bytes; 3]> {
+        let result = self.outcome.as_ref().ok().filter(|it| it.as_str().len() > 16 << 10)?;
+        let start = open(self.id.as_ref(), 0) + RESULT;
+        Some([start.into(), result.to_bytes(), "}".into()])
     }
 
     /// The responses to a batch, as one JSON array.
