@@ -46,6 +46,8 @@ fn a_plain_call_makes_few_allocations() {
     let answer = String::from_utf8(answer.unwrap().into()).unwrap();
     assert!(answer.contains(r#""structuredContent":{"sum":42}"#), "{answer}");
     assert!(counted.count_total > 0, "the counter saw nothing");
-    assert!(counted.count_total <= MOST_ALLOCATIONS, "{counted:?}");
+    // With serde_json's `arbitrary_precision`, each number that is read or copied is a string.
+    let for_numbers = if size_of::<serde_json::Number>() == size_of::<String>() { 5 } else { 0 };
+    assert!(counted.count_total <= MOST_ALLOCATIONS + for_numbers, "{counted:?}");
     assert!(counted.bytes_total <= MOST_BYTES, "{counted:?}");
 }

@@ -43,11 +43,17 @@ fn a_string_stays_where_it_is_allowed_or_would_lose_something() {
         (of("integer"), "5.5"),
         (of("integer"), "007"),
         (of("boolean"), "yes"),
-        (of("integer"), "12345678901234567890123"),
-        (of("array"), "[12345678901234567890123]"),
-        (of("object"), r#"{"a":{"b":0.12345678901234567890123}}"#),
     ] {
         assert_eq!(converted(&schema, text.into()), Some(text.into()), "{schema}");
+    }
+    for (kind, text) in [
+        ("integer", "12345678901234567890123"),
+        ("array", "[12345678901234567890123]"),
+        ("object", r#"{"a":{"b":0.12345678901234567890123}}"#),
+    ] {
+        // With serde_json's `arbitrary_precision`, every digit fits.
+        let value = converted(&of(kind), text.into()).unwrap();
+        assert_eq!(value.as_str().map_or(value.to_string(), Into::into), text);
     }
 }
 
