@@ -61,7 +61,7 @@ where
         let reader = &mut *self.reader.lock().await;
         loop {
             if let Some(offset) = memchr::memchr(b'\n', &reader.buffer[reader.scanned..]) {
-                match reader.take_line(reader.scanned + offset + 1) {
+                match reader.take_line(reader.scanned + offset + 1, limit) {
                     Some(frame) => return Ok(Some(frame)),
                     None => continue,
                 }
@@ -75,7 +75,7 @@ where
                 reader.buffer.reserve(READ_SIZE);
             }
             if reader.source.read_buf(&mut reader.buffer).await? == 0 {
-                return Ok(reader.take_line(reader.buffer.len()));
+                return Ok(reader.take_line(reader.buffer.len(), limit));
             }
         }
     }
@@ -91,7 +91,7 @@ where
 
 impl<R> Reader<R> {
     /// Takes the first `length` bytes as a line, unless they are blank.
-    fn take_line(&mut self, length: usize) -> Option<Frame> {
+    fn take_line(&mut self, length: usize, limit: usize) -> Option<Frame> {
         let mut line = self.buffer.split_to(length).freeze();
         self.scanned = 0;
         if length > 4 * READ_SIZE {
@@ -102,7 +102,10 @@ impl<R> Reader<R> {
             outline.feed(&line);
             return Some(Frame::TooLarge(outline));
         }
-        line.truncate(line.trim_ascii_end().len());
-        (!line.is_empty()).then_some(Frame::Whole(line))
+        // Other white space counts, as it must in a line that is too long to keep.
+        for end in [b"\n", b"\r"] {
+            line.truncate(line.strip_suffix(end).unwrap_or(&line).len());
+        }
+        (line.len() > limit || !line.trim_ascii().is_empty()).then_some(Frame::Whole(line))
     }
 }

@@ -34,7 +34,8 @@ pub(crate) fn lines(input: &[u8]) {
             frames
         })
     };
-    let expected = crate::lines(input).filter(|line| !line.trim_ascii().is_empty());
+    let expected = crate::lines(input).map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+    let expected = expected.filter(|line| line.len() > LIMIT || !line.trim_ascii().is_empty());
     let whole = read(input.len() + 1);
     assert_eq!(whole.len(), expected.count());
     assert_eq!(read(1), whole);

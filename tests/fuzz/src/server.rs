@@ -76,12 +76,12 @@ pub(crate) fn session(input: &[u8]) {
     }
     let mut awaited = Vec::new();
     for line in crate::lines(input) {
-        for message in parse(line.trim_ascii_end()).into_messages().flatten() {
+        for message in parse(line).into_messages().flatten() {
             if matches!(&message, Message::Notification(it) if it.method().ends_with("cancelled")) {
                 return;
             }
         }
-        if let Packet::One(Ok(Message::Request(request))) = parse(line.trim_ascii_end()) {
+        if let Packet::One(Ok(Message::Request(request))) = parse(line) {
             // These two can still be waiting for the client when its input ends.
             let asks = request.params.fields.get_str("name").is_some_and(|name| name == "fell");
             if !asks && request.method() != "subscriptions/listen" {

@@ -51,11 +51,12 @@ impl Malformed {
 impl Packet {
     /// Reads `bytes`. The messages share the buffer.
     pub fn parse(mut bytes: Bytes, limits: &Limits) -> Self {
+        let size = bytes.len();
         if bytes.starts_with("\u{feff}".as_bytes()) {
             bytes.advance(3);
         }
         let refuse = |error| Self::One(Err(Outline::of(&bytes).refuse(error)));
-        if bytes.len() > limits.max_message_size {
+        if size > limits.max_message_size {
             return refuse(limits.too_large());
         }
         if nests_deeper(&bytes, limits.max_nesting) {
