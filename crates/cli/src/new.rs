@@ -74,7 +74,10 @@ impl New {
         match path.to_str().filter(|_| path.join("Cargo.toml").is_file()) {
             // A JSON string is also a TOML one.
             Some(path) => Ok(format!("{{ path = {} }}", json!(path))),
-            None => Err(Failure::usage(format!("{} is not a checkout of Compère.", sdk.display()))),
+            None => Err(Failure::usage(format!(
+                "{} is not a checkout of Compère. Give its top folder, which has `crates` in it.",
+                sdk.display()
+            ))),
         }
     }
 }

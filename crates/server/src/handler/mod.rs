@@ -48,6 +48,7 @@ impl<Phase, T: FromCall> Param<Phase> for T {
     message = "`{Self}` is not a handler",
     label = "not a handler",
     note = "a handler is an `async fn` whose future is `Send`; wrap a plain `fn` in `blocking(..)`",
+    note = "look for a `MutexGuard` or an `Rc` held across an `.await`, and for state that is not `Clone`",
     note = "each parameter must be an extractor, such as `Args<T>`, `State<T>` or `Progress`",
     note = "only a resolver can take `Ask` or `Form<T>`: ask there, and take its value here as `Resolved<T>`"
 )]
