@@ -1,7 +1,7 @@
 //! What either side checks of a question before it goes out, or reaches a handler.
 
 use compere::types::{CreateMessageParams, CreateMessageResult, ElicitResult, Role, Root};
-use compere::{Ask, HandlerError, Server, Tool};
+use compere::{Ask, Server, Tool};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -41,7 +41,7 @@ async fn each_tool_use_must_be_answered_by_a_message_of_results_alone() {
         let asked: CreateMessageParams = serde_json::from_value(asked).unwrap();
         let tool = Tool::new("t", || async {}).resolver(move |ask: Ask| {
             let asked = asked.clone();
-            async move { Ok::<_, HandlerError>(drop(ask.sample("key", asked).await?)) }
+            async move { ask.sample("key", asked).await.map(drop) }
         });
         let server = Server::builder("s", "1").tool(tool).build().unwrap();
         matrix(async |cell| {
