@@ -46,6 +46,11 @@ pub(crate) fn check() -> Result<()> {
     forecast(outside, &outside.join("bin/weather"))?;
     println!("ok  cargo install, of the command and of the example");
 
+    let mut new = Command::new(outside.join("bin/compere"));
+    read(new.args(["new", "made", "--sdk"]).arg(root()).current_dir(outside))?;
+    run(cargo(&outside.join("made")).args(["test", "--quiet"]))?;
+    println!("ok  the project that `compere new` makes passes its test");
+
     for (source, from, patches) in [("git", json!(git), ""), ("version", json!("*"), &patches)] {
         for Style { crates, renames } in STYLES {
             let name = format!("{source}-{}", crates[0]);

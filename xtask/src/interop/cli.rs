@@ -1,15 +1,14 @@
 //! Runs the `compere` command on the other SDKs' servers and on our examples.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 
 use super::{MCP, NODE_PEERS, Report, command, python};
-use crate::process::{free_address, listen, read, run, serve_http};
-use crate::tools::{self, Npm, root};
+use crate::process::{free_address, listen, read, serve_http};
+use crate::tools::{Npm, root};
 
 pub(super) fn check(report: &mut Report<'_>, programs: &Path) -> Result<()> {
     let compere = |words: &[&str]| {
@@ -55,19 +54,6 @@ pub(super) fn check(report: &mut Report<'_>, programs: &Path) -> Result<()> {
             prints(&mut compere(&["doctor", &format!("{origin}/mcp")]), clean)
         });
     }
-    report.case("cli new", || {
-        let project = tools::scratch("new-project");
-        if project.exists() {
-            fs::remove_dir_all(&project)?;
-        }
-        read(compere(&["new", "--sdk"]).arg(root()).arg(&project))?;
-        // With the workspace's versions, profile and folder, most of it is already built.
-        fs::copy(root().join("Cargo.lock"), project.join("Cargo.lock"))?;
-        let mut test = tools::cargo();
-        test.current_dir(&project).env("CARGO_TARGET_DIR", tools::target());
-        test.args(["--config", "profile.dev.debug='line-tables-only'"]);
-        run(test.args(["--config", "profile.dev.package.'*'.debug=false", "test", "--quiet"]))
-    });
     Ok(())
 }
 
