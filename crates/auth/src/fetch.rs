@@ -6,7 +6,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use compere_security::{Blocked, UrlPolicy, is_loopback_host};
+use compere_security::__private::is_loopback_host;
+use compere_security::{Blocked, UrlPolicy};
 use http::header::{ACCEPT, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::ClientBuilder;

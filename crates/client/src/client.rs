@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use compere_transport::{BoxFuture, Connect, lock};
+use compere_transport::__private::lock;
+use compere_transport::{BoxFuture, Connect};
 use compere_types::jsonrpc::{Notification, Params};
 use compere_types::methods::{self, CallTool, GetPrompt, Method, Notice, ReadResource};
 use compere_types::{

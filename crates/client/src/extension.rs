@@ -5,9 +5,10 @@ use std::fmt;
 use std::time::Duration;
 
 use compere_transport::BoxFuture;
+use compere_types::__private::{ExtensionClaims, extension_faults};
 use compere_types::jsonrpc::Notification;
 use compere_types::methods::{self, Notice};
-use compere_types::{ExtensionClaims, InputRequest, JsonObject, RawJson, extension_faults};
+use compere_types::{InputRequest, JsonObject, RawJson};
 use serde_json::Value;
 
 use crate::builder::Settings;

@@ -133,7 +133,9 @@ impl Handshake<'_> {
                 Err(Error::Protocol(error)) if error.code.is_modern() => {
                     return Err(Error::Protocol(error));
                 }
-                Err(error @ Error::Status { status, .. }) if Error::status_hides_era(status) => {
+                Err(error @ Error::Status { status, .. })
+                    if compere_transport::__private::status_hides_era(status) =>
+                {
                     return Err(error);
                 }
                 Err(error @ (Error::Protocol(_) | Error::Status { .. } | Error::BadAnswer(_))) => {

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use compere_transport::{Error, Exchange, GAP, Pauses, lock};
+use compere_transport::__private::lock;
+use compere_transport::{Error, Exchange, GAP, Pauses};
 use compere_types::jsonrpc::{Message, Notification, Request};
 use compere_types::methods::{Cancelled, Logged};
 use compere_types::{

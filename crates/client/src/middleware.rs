@@ -44,6 +44,11 @@ impl Outgoing {
         self.params.fields.get_str(self.sending.name_param.or(methods::name_param(&self.method))?)
     }
 
+    /// Whether this calls a tool that is not in the server's list, as when a model makes a name up.
+    pub fn is_unlisted_tool(&self) -> bool {
+        self.sending.is_unlisted_tool
+    }
+
     /// Whether the client has seen that an earlier result is out of date, so that a layer must not
     /// answer with one that it has kept.
     pub fn wants_fresh(&self) -> bool {

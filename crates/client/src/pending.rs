@@ -5,7 +5,8 @@ use std::fmt;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use compere_transport::{BoxFuture, lock};
+use compere_transport::__private::lock;
+use compere_transport::BoxFuture;
 use compere_types::jsonrpc::{Notification, Params};
 use compere_types::methods::{CallTool, Method, Progressed};
 use compere_types::{InputRequired, InputResponses, ProgressUpdate, RawJson, RawObject, excerpt};

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use compere_transport::{Hints, Replies, lock};
+use compere_transport::__private::lock;
+use compere_transport::{Hints, Replies};
 use compere_types::jsonrpc::{Message, Params, Request};
 use compere_types::methods::{self, CallTool, Method, Notice, Progressed};
 use compere_types::{RawJson, headers, meta};
@@ -21,6 +22,7 @@ pub(crate) struct Sending {
     pub(crate) name_param: Option<&'static str>,
     /// Whether the tool says that running it twice does no harm.
     pub(crate) is_repeatable: bool,
+    pub(crate) is_unlisted_tool: bool,
 }
 
 pub(crate) fn unanswered() -> Error {

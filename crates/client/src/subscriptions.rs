@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use compere_transport::{Queue, lock};
+use compere_transport::__private::{Queue, lock};
 use compere_types::jsonrpc::Params;
 use compere_types::methods::{Method, Subscribe, Unsubscribe};
 use compere_types::{Change, SubscriptionFilter};

@@ -1,6 +1,7 @@
 //! What a client can connect to.
 
-use compere_transport::{Connect, Duplex, Once};
+use compere_transport::__private::Once;
+use compere_transport::{Connect, Duplex};
 
 /// A server value or any other [`Connect`], a URL, a `Command`, or a [`Duplex`] that is open.
 ///

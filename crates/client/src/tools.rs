@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use compere_schema::{Formats, SchemaError, Validator};
-use compere_transport::lock;
+use compere_transport::__private::lock;
 use compere_types::headers::MirroredParam;
 use compere_types::jsonrpc::Params;
 use compere_types::methods::{CallTool, Method};
@@ -157,6 +157,7 @@ impl Known {
         Sending {
             headers: self.mirrored.iter().filter_map(header).collect(),
             is_repeatable: self.is_repeatable,
+            is_unlisted_tool: !self.is_listed,
             name_param: None,
         }
     }

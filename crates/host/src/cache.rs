@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use crate::lock;
 use compere_client::{ClientBuilder, Error, Next, Outgoing, from_fn};
-use compere_transport::lock;
 use compere_types::methods::{
     CallTool, ListPrompts, ListResourceTemplates, ListResources, ListTools, Method, ReadResource,
 };

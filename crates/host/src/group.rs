@@ -230,7 +230,7 @@ impl Group {
                 async { (self.0.client)(&member.name).connect(member.target.clone()?).await };
             match self.in_time(connect).await {
                 Ok(client) => drop(member.client.set(client)),
-                Err(error) => *compere_transport::lock(&member.failure) = Some(error),
+                Err(error) => *crate::lock(&member.failure) = Some(error),
             }
         }))
         .await;
@@ -328,7 +328,7 @@ impl Group {
 impl Member {
     fn client(&self) -> Result<&Client, Error> {
         self.client.get().ok_or_else(|| {
-            let failure = compere_transport::lock(&self.failure).clone();
+            let failure = crate::lock(&self.failure).clone();
             failure.unwrap_or_else(|| Error::Closed("it has not connected".into()))
         })
     }

@@ -15,3 +15,8 @@ pub use cache::Cache;
 pub use config::{Config, ConfigError};
 pub use group::{Group, GroupBuilder, Listed, Listing, Problem};
 pub use remote::{Remote, RemoteBuilder};
+
+/// Locks `mutex` even if a thread panicked while holding it. No user code runs under a lock here.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use compere_security::literal_address;
+use compere_security::__private::literal_address;
 use compere_transport::{BoxFuture, Error, Pause};
 use reqwest::header::HeaderMap;
 use reqwest::{Method, Response, Url};

@@ -128,7 +128,7 @@ impl Call {
             self.shared.lose_session();
         }
         match parsed {
-            _ if is_probe && Error::status_hides_era(status.as_u16()) => {
+            _ if is_probe && compere_transport::__private::status_hides_era(status.as_u16()) => {
                 Err(refusal(&answer, &body))
             }
             // The exchange says whose answer this is. A refusal often has no id at all.

@@ -4,9 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use compere_transport::{
-    BoxFuture, Error, Exchange, GAP, Hints, Incoming, Pauses, Replies, drive, lock,
-};
+use compere_transport::__private::lock;
+use compere_transport::{BoxFuture, Error, Exchange, GAP, Hints, Incoming, Pauses, Replies, drive};
 use compere_types::jsonrpc::{Message, Notification, Params, Request};
 use compere_types::{RawJson, headers, meta};
 use futures_util::{FutureExt, StreamExt, stream};

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_transport::{Duplex, Error, Frame, Queue};
+use compere_transport::__private::Queue;
+use compere_transport::{Duplex, Error, Frame};
 use compere_types::ErrorObject;
 use compere_types::jsonrpc::{Outline, Response};
 use reqwest::header::HeaderMap;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use compere_security::is_loopback_host;
+use compere_security::__private::is_loopback_host;
 use compere_transport::{BoxFuture, Connect, Error, Exchange};
 use compere_types::jsonrpc::Limits;
 use hyper_util::client::proxy::matcher::Matcher;

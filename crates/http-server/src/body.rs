@@ -50,7 +50,7 @@ impl From<String> for Body {
 
 impl From<&Response> for Body {
     fn from(response: &Response) -> Self {
-        match response.encode_in_pieces() {
+        match compere_types::__private::encode_in_pieces(response) {
             Some(pieces) => Self(Kind::Pieces(pieces.into_iter())),
             None => response.encode().into(),
         }

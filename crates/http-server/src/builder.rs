@@ -4,12 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use compere_security::{Gate, Guard, GuardBuilder, GuardError, IntoGate};
-use compere_server::Server;
+use compere_server::{Endpoint, EndpointBuilder, Server};
 
 use crate::HttpService;
-use crate::background::Background;
-use crate::old_sse::OldStreams;
-use crate::replay::Replay;
 use crate::request::Accepts;
 use crate::service::Shared;
 
@@ -24,7 +21,7 @@ use crate::service::Shared;
 /// ```
 #[derive(Debug)]
 pub struct HttpBuilder {
-    server: Server,
+    endpoint: EndpointBuilder,
     guard: Option<GuardBuilder>,
     public_url: Option<String>,
     protection: Option<Box<dyn IntoGate>>,
@@ -33,36 +30,40 @@ pub struct HttpBuilder {
 
 #[derive(Debug)]
 pub(crate) struct Settings {
-    pub(crate) is_sessionless: bool,
     pub(crate) is_json_only: bool,
     pub(crate) has_old_sse: bool,
     pub(crate) keep_alive: Duration,
     pub(crate) body_timeout: Duration,
-    pub(crate) detached_call_timeout: Duration,
-    pub(crate) max_background_calls: usize,
-    pub(crate) max_replay_size: usize,
 }
 
 impl Settings {
-    /// Whether anything can be sent before a call's response.
-    pub(crate) fn may_stream(&self, accepts: Accepts) -> bool {
-        accepts.events && !self.is_json_only
+    /// The reason, if nothing can be sent before a call's response.
+    pub(crate) fn why_no_stream(&self, accepts: Accepts) -> Option<&'static str> {
+        if self.is_json_only {
+            Some("The server is `json_only`; turn that off.")
+        } else if !accepts.events {
+            Some("The client's `Accept` header lacks text/event-stream.")
+        } else {
+            None
+        }
     }
 }
 
 impl HttpBuilder {
     pub(crate) fn new(server: Server) -> Self {
         let settings = Settings {
-            is_sessionless: false,
             is_json_only: false,
             has_old_sse: false,
             keep_alive: Duration::from_secs(15),
             body_timeout: Duration::from_secs(30),
-            detached_call_timeout: Duration::from_secs(60 * 60),
-            max_background_calls: 20_000,
-            max_replay_size: 64 << 20,
         };
-        Self { server, guard: Some(Guard::builder()), public_url: None, protection: None, settings }
+        Self {
+            endpoint: Endpoint::builder(server),
+            guard: Some(Guard::builder()),
+            public_url: None,
+            protection: None,
+            settings,
+        }
     }
 
     /// Says at which URL clients reach this server, and so allows its host and origin. On a
@@ -105,9 +106,8 @@ impl HttpBuilder {
 
     /// Keeps no legacy sessions. Legacy clients then get no questions, logs or changes.
     #[must_use]
-    pub fn sessionless(mut self) -> Self {
-        self.settings.is_sessionless = true;
-        self
+    pub fn sessionless(self) -> Self {
+        Self { endpoint: self.endpoint.sessionless(), ..self }
     }
 
     /// Answers each call with one JSON body. Progress and logs are then dropped, and legacy clients
@@ -142,25 +142,22 @@ impl HttpBuilder {
 
     /// Sets how long a legacy call goes on after its client disconnects. The default is one hour.
     #[must_use]
-    pub fn detached_call_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.detached_call_timeout = timeout;
-        self
+    pub fn detached_call_timeout(self, timeout: Duration) -> Self {
+        Self { endpoint: self.endpoint.detached_call_timeout(timeout), ..self }
     }
 
     /// Sets how many legacy calls and streams may be able to outlive their connection. Past that,
     /// they end with it. The default is 20,000.
     #[must_use]
-    pub fn max_background_calls(mut self, count: usize) -> Self {
-        self.settings.max_background_calls = count;
-        self
+    pub fn max_background_calls(self, count: usize) -> Self {
+        Self { endpoint: self.endpoint.max_background_calls(count), ..self }
     }
 
     /// Sets the bytes of finished legacy streams that are kept, for five minutes at most, for
     /// clients to resume. The default is 64 MiB.
     #[must_use]
-    pub fn max_replay_size(mut self, bytes: usize) -> Self {
-        self.settings.max_replay_size = bytes;
-        self
+    pub fn max_replay_size(self, bytes: usize) -> Self {
+        Self { endpoint: self.endpoint.max_replay_size(bytes), ..self }
     }
 
     /// Makes the service.
@@ -174,27 +171,16 @@ impl HttpBuilder {
             (Ok(guard), Ok(gate)) => {
                 Ok(self.finish(guard.unwrap_or_else(Guard::dangerously_disabled), gate))
             }
-            (guard, gate) => Err(guard
-                .err()
-                .map(|error| error.to_string())
-                .into_iter()
-                .chain(gate.err())
-                .collect()),
+            (guard, gate) => {
+                let guard_fault = guard.err().map(|error| error.to_string());
+                Err(guard_fault.into_iter().chain(gate.err()).collect())
+            }
         }
     }
 
     pub(crate) fn finish(self, guard: Guard, gate: Option<Box<dyn Gate>>) -> HttpService {
-        let Self { server, settings, .. } = self;
-        HttpService(Arc::new(Shared {
-            background: Background::new(settings.max_background_calls),
-            replay: Replay::new(settings.max_replay_size),
-            old_streams: OldStreams::default(),
-            is_stopping: false.into(),
-            is_draining: false.into(),
-            server,
-            guard,
-            gate,
-            settings,
-        }))
+        let Self { endpoint, settings, .. } = self;
+        let endpoint = endpoint.build();
+        HttpService(Arc::new(Shared { endpoint, guard, gate, settings, is_stopping: false.into() }))
     }
 }

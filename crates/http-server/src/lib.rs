@@ -3,17 +3,13 @@
 //! Only loopback names are allowed as `Host` until [`HttpBuilder::public_url`] says otherwise.
 
 mod access;
-mod background;
 mod body;
 mod builder;
 mod cors;
-mod legacy;
 mod listener;
-mod mirror;
-mod modern;
 mod old_sse;
+mod post;
 mod readiness;
-mod replay;
 mod request;
 mod respond;
 mod service;
@@ -45,6 +41,7 @@ pub async fn serve(server: Server, address: impl ToString) -> Result<(), Error> 
 #[error("Cannot listen on '{address}': {cause}. Give a free address, such as 127.0.0.1:8000.")]
 pub struct Error {
     address: String,
+    #[source]
     cause: std::io::Error,
 }
 

@@ -8,21 +8,20 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use compere_transport::BoxFuture;
+use futures_util::TryFutureExt;
 use futures_util::future::Either;
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_io_timeout::TimeoutWriter;
 use tower_service::Service;
 
 use crate::respond::{Refusal, Response};
 use crate::{Error, HttpService};
-
-const END_STREAMS_EVERY: Duration = Duration::from_millis(250);
 
 /// A bound port, on which a service answers HTTP/1.1 at `/mcp`, and at the path of its OAuth
 /// metadata if it is protected. For TLS, put a proxy in front.
@@ -89,7 +88,7 @@ impl Listener {
         Self { write_timeout, ..self }
     }
 
-    /// Sets how long calls get to finish at shutdown. The default, 25 seconds, is just under what
+    /// Sets how long calls and background work get to finish at shutdown. The default, 25 seconds, is just under what
     /// orchestrators allow.
     #[must_use]
     pub fn shutdown_timeout(self, shutdown_timeout: Duration) -> Self {
@@ -110,7 +109,7 @@ impl Listener {
     }
 
     /// Serves until it is time to shut down. It then takes no new calls, ends listen streams, and
-    /// waits for the calls in flight.
+    /// waits for the calls in flight and the server's background work.
     pub async fn serve(self, service: HttpService) {
         tracing::info!("Serving MCP at {}", self.url());
         let stop = self.stop.unwrap_or_else(|| Box::pin(signal()));
@@ -121,7 +120,9 @@ impl Listener {
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(self.header_timeout);
-        let (stopping, mut connections) = (watch::Sender::new(()), JoinSet::new());
+        let graceful = GracefulShutdown::new();
+        // Dropping these closes the connections that are left.
+        let mut connections = JoinSet::new();
         loop {
             tokio::select! {
                 // The first poll of `stop` installs the signal handlers, which must precede any call.
@@ -134,60 +135,25 @@ impl Listener {
                         let _ = stream.set_nodelay(true);
                         let mut stream = TimeoutWriter::new(stream);
                         stream.set_timeout(Some(self.write_timeout));
-                        connections.spawn(connection(&http, stream, service.clone(), stopping.subscribe()));
+                        let stream = TokioIo::new(Box::pin(stream));
+                        let connection = http.serve_connection(stream, AtMcp(service.clone()));
+                        connections.spawn(graceful.watch(connection).inspect_err(log_broken));
                     }
                     Err(error) => {
-                        // Most likely out of file descriptors, which only waiting can mend.
+                        // Most likely out of file descriptors, which only waiting can fix.
                         tracing::warn!(%error, "Cannot accept a connection");
                         tokio::time::sleep(Duration::from_millis(100)).await;
                     }
                 },
             }
         }
-        drop((self.socket, stopping));
-        let finish = async {
-            let calls = async {
-                while connections.join_next().await.is_some() {}
-                service.drain().await;
-            };
-            // Again and again, since a request that is already in may open a stream later.
-            let (mut calls, mut turns) = (pin!(calls), tokio::time::interval(END_STREAMS_EVERY));
-            loop {
-                tokio::select! {
-                    biased;
-                    _ = turns.tick() => service.0.server.end_streams(),
-                    () = &mut calls => break,
-                }
-            }
-        };
-        if tokio::time::timeout(self.shutdown_timeout, finish).await.is_err() {
-            service.0.background.stop();
-            tracing::warn!("Calls were still running at `shutdown_timeout`, and were stopped");
-        }
+        drop(self.socket);
+        service.0.endpoint.shut_down(self.shutdown_timeout, graceful.shutdown()).await;
     }
 }
 
-fn connection(
-    http: &http1::Builder,
-    stream: TimeoutWriter<TcpStream>,
-    service: HttpService,
-    mut stopping: watch::Receiver<()>,
-) -> impl Future<Output = ()> + use<> {
-    let connection = http.serve_connection(TokioIo::new(Box::pin(stream)), AtMcp(service));
-    async move {
-        let mut connection = pin!(connection);
-        tokio::select! {
-            biased;
-            ended = connection.as_mut() => {
-                if let Err(error) = ended {
-                    tracing::debug!(?error, "A connection broke, or met `header_timeout` or `write_timeout`");
-                }
-                return;
-            }
-            _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
-        }
-        let _ = connection.await;
-    }
+fn log_broken(error: &hyper::Error) {
+    tracing::debug!(?error, "A connection broke, or met `header_timeout` or `write_timeout`");
 }
 
 struct AtMcp(HttpService);

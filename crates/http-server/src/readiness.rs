@@ -29,7 +29,7 @@ impl Readiness {
     pub(crate) fn answer(&self) -> Response {
         let shared = &self.0.0;
         let is_ready = !shared.is_stopping.load(Ordering::Relaxed);
-        let backend = match shared.server.is_on_bus() {
+        let backend = match shared.endpoint.is_backend_up() {
             None => "none",
             Some(true) => "up",
             Some(false) => "down",

@@ -1,20 +1,19 @@
-//! Responses and refusals, and the late choice between JSON and a stream.
-
-use std::fmt;
-use std::future::ready;
+//! Responses, refusals and streams of events.
 
 use bytes::Bytes;
-use compere_server::adapter::Event;
+use compere_server::{Refused, RefusedKind, StreamItem};
 use compere_transport::single_line;
-use compere_types::jsonrpc::{self, Message};
-use compere_types::{ErrorObject, RequestId};
-use futures_util::{Stream, StreamExt, stream};
+use compere_types::{ErrorObject, RequestId, jsonrpc};
+use futures_util::{Stream, StreamExt};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use crate::Body;
 use crate::body::COMMENT;
 use crate::builder::Settings;
+
+/// How long a client that polls waits before it comes back.
+const RETRY_MS: u32 = 1000;
 
 pub(crate) type Response = http::Response<Body>;
 pub(crate) type Outcome = Result<Response, Refusal>;
@@ -35,10 +34,6 @@ impl Refusal {
         Self::new(status, ErrorObject::invalid_request(message))
     }
 
-    pub(crate) fn mismatch(reason: impl fmt::Display) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, ErrorObject::header_mismatch(reason))
-    }
-
     pub(crate) fn not_allowed() -> Self {
         let message = "Method not allowed: this is an MCP endpoint, so POST JSON-RPC to it";
         Self::invalid(StatusCode::METHOD_NOT_ALLOWED, message)
@@ -49,16 +44,24 @@ impl Refusal {
         Self::invalid(StatusCode::NOT_ACCEPTABLE, message)
     }
 
-    pub(crate) fn busy(error: ErrorObject) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
-    }
-
-    pub(crate) fn with_id(self, id: Option<RequestId>) -> Self {
-        Self { id, ..self }
+    pub(crate) fn with_id(self, id: RequestId) -> Self {
+        Self { id: Some(id), ..self }
     }
 
     pub(crate) fn into_response(self) -> Response {
         json(self.status, jsonrpc::Response { id: self.id, outcome: Err(self.error) }.encode())
+    }
+}
+
+impl From<Refused> for Refusal {
+    fn from(refused: Refused) -> Self {
+        let status = match refused.kind {
+            RefusedKind::UnknownSession => StatusCode::NOT_FOUND,
+            RefusedKind::NotOffered => StatusCode::METHOD_NOT_ALLOWED,
+            RefusedKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self { status, id: refused.id, error: refused.error }
     }
 }
 
@@ -81,6 +84,14 @@ pub(crate) fn json(status: StatusCode, body: impl Into<Body>) -> Response {
 
 pub(crate) fn event_stream(
     settings: &Settings,
+    items: impl Stream<Item = StreamItem> + Send + 'static,
+) -> Response {
+    raw_event_stream(settings, items.map(encode_item))
+}
+
+/// A stream of events that are already encoded.
+pub(crate) fn raw_event_stream(
+    settings: &Settings,
     events: impl Stream<Item = Bytes> + Send + 'static,
 ) -> Response {
     let mut response = Response::new(Body::events(events, settings.keep_alive));
@@ -92,60 +103,14 @@ pub(crate) fn event_stream(
     response
 }
 
-/// One SSE event. `fields` are whole lines that go before the data.
-pub(crate) fn sse_event(fields: &str, json: String) -> Bytes {
-    [fields, "event: message\ndata: ", &single_line(json), "\n\n"].concat().into()
-}
-
-/// A stream that cannot be resumed, and so has no ids.
-pub(crate) fn plain_stream(
-    settings: &Settings,
-    events: impl Stream<Item = Event> + Send + 'static,
-) -> Response {
-    let events = events.map(|event| match event {
-        Event::Message(message) => sse_event("", message.encode()),
-        _ => COMMENT,
-    });
-    event_stream(settings, events)
-}
-
-/// How the answer to one POST turned out to start.
-pub(crate) enum Start {
-    /// With all its responses. There are fewer than were asked for if calls were cancelled.
-    Done(Vec<jsonrpc::Response>),
-    /// With these events, and there are more to come.
-    Streaming(Vec<Event>),
-}
-
-/// Waits until it is known whether JSON will do: it does unless a notification or the keep-alive
-/// comes first. Where the answer cannot be a stream, notifications are dropped.
-pub(crate) async fn start(
-    settings: &Settings,
-    may_stream: bool,
-    events: &mut (impl Stream<Item = Event> + Unpin),
-) -> Start {
-    let mut responses = Vec::new();
-    let gather = async {
-        while let Some(event) = events.next().await {
-            match event {
-                Event::Message(Message::Response(response)) => responses.push(response),
-                other if may_stream => return Some(Some(other)),
-                _ => {}
-            }
+/// `item` as one SSE event.
+pub(crate) fn encode_item(item: StreamItem) -> Bytes {
+    match item {
+        StreamItem::Message { id, json, .. } => {
+            let id_line = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
+            [&id_line, "event: message\ndata: ", &single_line(json), "\n\n"].concat().into()
         }
-        None
-    };
-    let interrupted = match may_stream {
-        true => tokio::time::timeout(settings.keep_alive, gather).await.unwrap_or(Some(None)),
-        false => gather.await,
-    };
-    if interrupted.is_none() {
-        return Start::Done(responses);
+        StreamItem::Position(id) => format!("id: {id}\nretry: {RETRY_MS}\ndata: \n\n").into(),
+        _ => COMMENT,
     }
-    let responses = responses.into_iter().map(|response| Event::Message(response.into()));
-    Start::Streaming(responses.chain(interrupted.flatten()).collect())
-}
-
-pub(crate) fn opening(bytes: Bytes) -> impl Stream<Item = Bytes> {
-    stream::once(ready(bytes))
 }

@@ -1,29 +1,25 @@
-//! The tower service, and the sorting of each request into an era.
+//! The tower service: the guard, CORS and the gate, and then the endpoint by HTTP method.
 
 use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use compere_security::{Gate, Guard};
-use compere_server::{Server, adapter};
+use compere_server::{Endpoint, Server};
 use compere_transport::BoxFuture;
-use compere_types::jsonrpc::{Message, Packet};
-use compere_types::methods::{Initialize, Method as _};
-use compere_types::{ProtocolVersion, headers};
 use http::header::{ALLOW, ORIGIN};
 use http::{HeaderValue, Method, Request, StatusCode};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::background::Background;
 use crate::builder::Settings;
-use crate::old_sse::OldStreams;
-use crate::replay::Replay;
-use crate::request::{Head, read_body};
-use crate::respond::{Outcome, Refusal, Response, accepted};
-use crate::{HttpBuilder, access, cors, legacy, modern, old_sse};
+use crate::post::post;
+use crate::request::Head;
+use crate::respond::{Outcome, Refusal, Response, empty, event_stream};
+use crate::{HttpBuilder, access, cors, old_sse};
 
 /// An MCP endpoint, as a tower service. It answers at whatever path it is mounted.
 ///
@@ -33,26 +29,12 @@ use crate::{HttpBuilder, access, cors, legacy, modern, old_sse};
 pub struct HttpService(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
-    pub(crate) server: Server,
+    pub(crate) endpoint: Endpoint,
     pub(crate) guard: Guard,
     pub(crate) gate: Option<Box<dyn Gate>>,
     pub(crate) settings: Settings,
-    pub(crate) background: Background,
-    pub(crate) replay: Replay,
-    pub(crate) old_streams: OldStreams,
+    /// Whether the readiness check tells a load balancer to send no more.
     pub(crate) is_stopping: AtomicBool,
-    pub(crate) is_draining: AtomicBool,
-}
-
-impl Shared {
-    /// Refuses a new stream of changes after a drain, which it would hold up for ever.
-    pub(crate) fn check_open(&self) -> Result<(), Refusal> {
-        if self.is_draining.load(Ordering::SeqCst) {
-            let error = compere_types::ErrorObject::internal("The server is stopping. Try again.");
-            return Err(Refusal::busy(error));
-        }
-        Ok(())
-    }
 }
 
 impl HttpService {
@@ -67,14 +49,17 @@ impl HttpService {
         self.0.gate.as_ref()?.metadata_path()
     }
 
-    /// Ends the streams that would otherwise hold a shutdown up for ever, and waits for legacy calls
-    /// whose client has gone. An app with its own listener calls this when it starts to shut down.
+    /// Ends the streams that would otherwise hold a shutdown up for ever. It then waits for legacy
+    /// calls whose client has gone, and for the server's background work, such as tasks. An app with
+    /// its own listener calls this when it starts to shut down.
     pub async fn drain(&self) {
+        self.drain_within(Duration::MAX).await;
+    }
+
+    /// As [`drain`](Self::drain), but what is still running after `timeout` is stopped.
+    pub async fn drain_within(&self, timeout: Duration) {
         self.0.is_stopping.store(true, Ordering::Relaxed);
-        self.0.is_draining.store(true, Ordering::SeqCst);
-        self.0.server.end_streams();
-        self.0.background.idle().await;
-        self.0.server.flush_bus().await;
+        self.0.endpoint.shut_down(timeout, async {}).await;
     }
 }
 
@@ -123,7 +108,8 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (shared, (mut parts, body)) = (self.0.clone(), request.into_parts());
+        let shared = self.0.clone();
+        let (mut parts, body) = request.into_parts();
         Box::pin(async move {
             if let Some(gate) = &shared.gate
                 && let Some(answer) = gate.intercept(&mut parts).await
@@ -133,7 +119,7 @@ where
             let outcome = match parts.method {
                 Method::POST => post(&shared, Head::new(parts), body).await,
                 Method::GET => Box::pin(get(&shared, Head::new(parts))).await,
-                Method::DELETE => Box::pin(legacy::delete(&shared, &Head::new(parts))).await,
+                Method::DELETE => Box::pin(delete(&shared, Head::new(parts))).await,
                 _ => Err(Refusal::not_allowed()),
             };
             let mut response = outcome.unwrap_or_else(Refusal::into_response);
@@ -148,56 +134,26 @@ where
     }
 }
 
-async fn get(shared: &Arc<Shared>, head: Head) -> Outcome {
-    let stream = legacy::get(shared, &head).await?;
-    Ok(access::until(access::expiry(&head), &shared.settings, stream))
+async fn get(shared: &Shared, head: Head) -> Outcome {
+    if !head.accepts.events {
+        return Err(Refusal::not_allowed());
+    }
+    if old_sse::is_opening(&shared.settings, &head) {
+        return old_sse::open(shared, &head).await;
+    }
+    let items = shared.endpoint.open_stream(&head.context).await?;
+    Ok(event_stream(&shared.settings, access::until(access::expiry(&head.context), items)))
 }
 
-async fn post(
-    shared: &Arc<Shared>,
-    head: Head,
-    body: impl http_body::Body<Error: fmt::Display>,
-) -> Outcome {
-    head.check_post()?;
-    let limits = shared.server.limits();
-    let packet =
-        Packet::parse(read_body(body, &limits, shared.settings.body_timeout).await?, &limits);
-    if let Some(id) = old_sse::stream_id(shared, &head) {
-        return Box::pin(old_sse::post(shared, &id, head, packet)).await;
-    }
-    let named = head.text(headers::PROTOCOL_VERSION)?;
-    let is_legacy = |name| ProtocolVersion::named(name).is_some_and(|known| !known.is_modern());
-    let header_is_modern = named.is_some_and(|name| !is_legacy(name));
-    match packet {
-        Packet::One(Ok(Message::Request(request))) if adapter::is_modern(&request) => {
-            modern::call(shared, head, request).await
-        }
-        // The header on a handshake is only the client's wish.
-        Packet::One(Ok(Message::Request(request))) if request.method() == Initialize::NAME => {
-            Box::pin(legacy::initialize(shared, head, request)).await
-        }
-        Packet::One(Ok(Message::Request(request))) if header_is_modern => {
-            modern::call(shared, head, request).await
-        }
-        Packet::One(Ok(Message::Notification(notification))) if header_is_modern => {
-            modern::check_version_header(shared, &head)?;
-            adapter::notify_modern(&shared.server, notification, head.envelope);
-            Ok(accepted())
-        }
-        Packet::One(Err(malformed)) if !malformed.is_response => {
-            Err(Refusal::new(StatusCode::BAD_REQUEST, malformed.error).with_id(malformed.id))
-        }
-        packet => {
-            modern::check_version_header(shared, &head)?;
-            legacy::post(shared, head, packet).await
-        }
-    }
+async fn delete(shared: &Shared, head: Head) -> Outcome {
+    shared.endpoint.end_session(&head.context).await?;
+    Ok(empty(StatusCode::OK))
 }
 
 impl fmt::Debug for HttpService {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("HttpService")
-            .field("server", &self.0.server)
+            .field("server", self.0.endpoint.server())
             .field("settings", &self.0.settings)
             .finish_non_exhaustive()
     }

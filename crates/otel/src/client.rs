@@ -1,8 +1,8 @@
 //! The layer around a client's requests.
 
 use compere_client::{Error, Next, Outgoing, from_fn};
-use compere_types::RawJson;
-use compere_types::methods::{CallTool, Method};
+use compere_types::methods::{CallTool, GetPrompt, Method};
+use compere_types::{ErrorCode, RawJson};
 use tower_layer::Layer;
 use tracing::Instrument;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -20,9 +20,13 @@ impl Layer<Next> for Telemetry {
 
 async fn observe(recorder: Recorder, mut request: Outgoing, next: Next) -> Result<RawJson, Error> {
     let version = request.client().protocol_version();
-    let operation = recorder.start(request.method(), &request.params, version);
+    let mut operation = recorder.start(request.method(), &request.params, version);
     propagation::inject(&operation.span.context(), &mut request.params.meta);
     let is_tool_call = request.method() == CallTool::NAME;
+    let is_prompt = request.method() == GetPrompt::NAME;
+    if request.is_unlisted_tool() {
+        operation.hide_name();
+    }
 
     let outcome = next.run(request).instrument(operation.span.clone()).await;
     match &outcome {
@@ -31,7 +35,13 @@ async fn observe(recorder: Recorder, mut request: Outgoing, next: Next) -> Resul
             Err(error) => operation.fail("bad_answer", &error.to_string()),
         },
         Ok(_) => operation.succeed(),
-        Err(Error::Protocol(error)) => operation.refuse(error),
+        Err(Error::Protocol(error)) => {
+            // This is how a server says that it has no such prompt.
+            if is_prompt && error.code == ErrorCode::INVALID_PARAMS {
+                operation.hide_name();
+            }
+            operation.refuse(error);
+        }
         Err(error) => operation.fail(kind(error), &error.to_string()),
     }
     outcome

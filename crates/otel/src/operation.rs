@@ -74,14 +74,16 @@ impl Recorder {
 }
 
 impl Operation {
+    /// Says that the server has no tool or prompt by this call's name.
+    pub(crate) fn hide_name(&mut self) {
+        self.hide(&[TOOL, PROMPT]);
+    }
+
     pub(crate) fn succeed(mut self) {
         self.failure = None;
     }
 
     pub(crate) fn fail(mut self, kind: impl Into<Cow<'static, str>>, message: &str) {
-        if message.starts_with("Unknown tool: ") || message.starts_with("Unknown prompt: ") {
-            self.hide(&[TOOL, PROMPT]);
-        }
         let description = if self.recorder.records_content { message } else { "" };
         self.failure = Some((kind.into(), clip(description)));
     }
@@ -111,8 +113,11 @@ impl Operation {
 
     /// Keeps names that a caller made up out of the histogram, where each would start a series.
     fn hide(&mut self, keys: &[&str]) {
-        let named = self.labels.iter_mut().filter(|label| keys.contains(&label.key.as_str()));
-        named.for_each(|label| label.value = OTHER.into());
+        for label in &mut self.labels {
+            if keys.contains(&label.key.as_str()) {
+                label.value = OTHER.into();
+            }
+        }
     }
 }
 

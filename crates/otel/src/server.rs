@@ -20,7 +20,7 @@ impl Layer<Next> for Telemetry {
 }
 
 async fn observe(recorder: Recorder, mut call: Call, next: Next) -> Result<Reply, ErrorObject> {
-    let operation = recorder.start(call.method(), call.params(), call.version());
+    let mut operation = recorder.start(call.method(), call.params(), call.version());
     let span = &operation.span;
     if let Some(caller) = propagation::extract(&call.params().meta) {
         // This fails only in a program that exports no spans.
@@ -40,7 +40,10 @@ async fn observe(recorder: Recorder, mut call: Call, next: Next) -> Result<Reply
         Some(notification)
     });
 
-    let outcome = span.in_scope(|| next.run(call)).instrument(span.clone()).await;
+    let outcome = span.in_scope(|| next.run(call.clone())).instrument(span.clone()).await;
+    if call.is_name_unknown() {
+        operation.hide_name();
+    }
     match &outcome {
         Ok(Reply::Tool(result)) => operation.end_tool_call(result),
         Ok(_) => operation.succeed(),

@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use compere_server::backend::{Bus, Stored};
+use compere_server::backend::{Bus, StoreFuture};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use redis::aio::PubSub;
@@ -11,11 +11,14 @@ use redis::{Cmd, Value};
 use crate::{Redis, name};
 
 impl Bus for Redis {
-    fn publish<'a>(&'a self, topic: &'a str, event: &'a str) -> Stored<'a, ()> {
+    fn publish<'a>(&'a self, topic: &'a str, event: &'a str) -> StoreFuture<'a, ()> {
         self.run(Cmd::publish(name(topic), event))
     }
 
-    fn subscribe<'a>(&'a self, topics: &'a [String]) -> Stored<'a, BoxStream<'static, String>> {
+    fn subscribe<'a>(
+        &'a self,
+        topics: &'a [String],
+    ) -> StoreFuture<'a, BoxStream<'static, String>> {
         Box::pin(self.in_time(async move {
             let socket = self.address.open().await?;
             let (mut commands, messages) = PubSub::new(&self.address.login, socket).await?.split();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use compere_server::StoreError;
-use compere_server::backend::Stored;
+use compere_server::backend::StoreFuture;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisError, RedisResult};
 use tokio::sync::Mutex;
@@ -59,7 +59,10 @@ impl Redis {
     }
 
     /// Sends `command` once. It is never repeated, since Redis may have run it.
-    pub(crate) fn run<T: FromRedisValue + Send + 'static>(&self, command: Cmd) -> Stored<'_, T> {
+    pub(crate) fn run<T: FromRedisValue + Send + 'static>(
+        &self,
+        command: Cmd,
+    ) -> StoreFuture<'_, T> {
         Box::pin(async move {
             let mut used = None;
             let work = async {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use compere_server::backend::{Sessions, Stored};
+use compere_server::backend::{Sessions, StoreFuture};
 use futures_util::TryFutureExt;
 use redis::Cmd;
 
@@ -27,7 +27,7 @@ impl Sessions for Redis {
         key: &'a str,
         row: &'a BTreeMap<String, String>,
         keep: Duration,
-    ) -> Stored<'a, ()> {
+    ) -> StoreFuture<'a, ()> {
         self.run(script(CREATE, key).arg(millis(keep)).arg(row).take())
     }
 
@@ -35,19 +35,24 @@ impl Sessions for Redis {
         &'a self,
         key: &'a str,
         keep: Duration,
-    ) -> Stored<'a, Option<BTreeMap<String, String>>> {
+    ) -> StoreFuture<'a, Option<BTreeMap<String, String>>> {
         let row = self.run::<BTreeMap<_, _>>(script(LOAD, key).arg(millis(keep)).take());
         Box::pin(row.map_ok(|row| (!row.is_empty()).then_some(row)))
     }
 
-    fn set<'a>(&'a self, key: &'a str, field: &'a str, value: Option<&'a str>) -> Stored<'a, ()> {
+    fn set<'a>(
+        &'a self,
+        key: &'a str,
+        field: &'a str,
+        value: Option<&'a str>,
+    ) -> StoreFuture<'a, ()> {
         self.run(match value {
             Some(value) => script(SET, key).arg(field).arg(value).take(),
             None => Cmd::hdel(name(key), field),
         })
     }
 
-    fn remove<'a>(&'a self, key: &'a str) -> Stored<'a, ()> {
+    fn remove<'a>(&'a self, key: &'a str) -> StoreFuture<'a, ()> {
         self.run(Cmd::del(name(key)))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use compere_server::SpentFlows;
-use compere_server::backend::Stored;
+use compere_server::backend::StoreFuture;
 use redis::Cmd;
 
 use crate::{Redis, millis, name, script};
@@ -30,15 +30,15 @@ return epoch";
 const SPENT: &str = "1";
 
 impl SpentFlows for Redis {
-    fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> Stored<'a, bool> {
+    fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> StoreFuture<'a, bool> {
         self.run(redis::cmd("SET").arg((name(key), SPENT, "NX", "PX", millis(keep))).take())
     }
 
-    fn is_spent<'a>(&'a self, key: &'a str) -> Stored<'a, bool> {
+    fn is_spent<'a>(&'a self, key: &'a str) -> StoreFuture<'a, bool> {
         self.run(Cmd::exists(name(key)))
     }
 
-    fn epoch<'a>(&'a self, key: &'a str, keep: Duration) -> Stored<'a, String> {
+    fn epoch<'a>(&'a self, key: &'a str, keep: Duration) -> StoreFuture<'a, String> {
         let fresh = format!("{:032x}", u128::from_be_bytes(compere_server::seal::random()));
         self.run(script(EPOCH, key).arg(millis(keep)).arg(fresh).take())
     }

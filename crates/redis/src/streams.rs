@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use compere_server::backend::{Stored, Streams};
+use compere_server::backend::{StoreFuture, Streams};
 use futures_util::TryFutureExt;
 
 use crate::{Redis, millis, script};
@@ -28,7 +28,7 @@ impl Streams for Redis {
         key: &'a str,
         entry: Option<&'a str>,
         keep: Duration,
-    ) -> Stored<'a, ()> {
+    ) -> StoreFuture<'a, ()> {
         self.run(script(APPEND, key).arg(millis(keep)).arg(entry).take())
     }
 
@@ -36,7 +36,7 @@ impl Streams for Redis {
         &'a self,
         key: &'a str,
         after: Option<&'a str>,
-    ) -> Stored<'a, Option<Vec<(String, String)>>> {
+    ) -> StoreFuture<'a, Option<Vec<(String, String)>>> {
         let start = after.map_or("-".into(), |cursor| format!("({cursor}"));
         let entries = self.run::<Option<Vec<[String; 2]>>>(script(READ, key).arg(start).take());
         Box::pin(entries.map_ok(|entries| Some(entries?.into_iter().map(Into::into).collect())))

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use compere_ext_tasks::{Stored as StoredTask, TaskStore, Tasks};
-use compere_server::backend::{Stored, key_prefix};
+use compere_ext_tasks::{Stored, TaskStore, Tasks};
+use compere_server::backend::{StoreFuture, key_prefix};
 use futures_util::TryFutureExt;
 use redis::Cmd;
 
@@ -100,22 +100,22 @@ impl TaskStore for RedisTasks {
         record: &'a str,
         ttl: Duration,
         lease: Duration,
-    ) -> Stored<'a, ()> {
+    ) -> StoreFuture<'a, ()> {
         self.redis.run(self.script(CREATE, id).arg((record, millis(ttl), millis(lease))).take())
     }
 
-    fn load<'a>(&'a self, id: &'a str) -> Stored<'a, Option<StoredTask>> {
+    fn load<'a>(&'a self, id: &'a str) -> StoreFuture<'a, Option<Stored>> {
         let task = self.redis.run::<Option<(String, u64, bool)>>(self.script(LOAD, id));
         Box::pin(task.map_ok(|task| {
-            task.map(|(record, revision, is_leased)| StoredTask::new(record, revision, is_leased))
+            task.map(|(record, revision, is_leased)| Stored::new(record, revision, is_leased))
         }))
     }
 
-    fn replace<'a>(&'a self, id: &'a str, revision: u64, record: &'a str) -> Stored<'a, bool> {
+    fn replace<'a>(&'a self, id: &'a str, revision: u64, record: &'a str) -> StoreFuture<'a, bool> {
         self.redis.run(self.script(REPLACE, id).arg((revision, record)).take())
     }
 
-    fn renew<'a>(&'a self, id: &'a str, lease: Duration) -> Stored<'a, ()> {
+    fn renew<'a>(&'a self, id: &'a str, lease: Duration) -> StoreFuture<'a, ()> {
         self.redis.run(self.script(RENEW, id).arg(millis(lease)).take())
     }
 }

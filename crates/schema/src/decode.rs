@@ -38,7 +38,6 @@ fn make_integers(value: &mut Value) {
 
 /// The names of a struct's fields in the order that it declares them, which a schema's map of
 /// properties does not keep. Empty if `T` is not a plain struct.
-#[doc(hidden)]
 pub fn field_order<T: DeserializeOwned>() -> &'static [&'static str] {
     struct Spy<'a>(&'a mut &'static [&'static str]);
 

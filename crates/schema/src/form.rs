@@ -6,8 +6,9 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::decode::field_order;
 use crate::portable::{constants, drop_format, drop_null_from_optional, generate};
-use crate::{SchemaError, field_order, requires};
+use crate::{SchemaError, requires};
 
 const NOTES: [&str; 3] = ["title", "description", "default"];
 

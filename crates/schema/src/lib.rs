@@ -15,11 +15,20 @@ mod validator;
 
 pub use canonical::canonical;
 pub use convert::convert;
-pub use decode::{decode, field_order};
+pub use decode::decode;
 pub use form::form_schema;
 pub use portable::{UnknownKeys, check_input_root, input_schema, output_schema};
 pub use schemars::{self, JsonSchema};
 pub use validator::{Formats, Validator};
+
+/// What the other crates of the SDK need. It is not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::decode::field_order;
+
+    /// Whether this build checks values against their schemas.
+    pub const VALIDATES: bool = cfg!(feature = "validation");
+}
 
 /// A schema that cannot be used, and the rule that it breaks.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -31,10 +31,6 @@ pub struct Validator {
 }
 
 impl Validator {
-    /// Whether this build checks anything. Without the `validation` feature every value passes.
-    #[doc(hidden)]
-    pub const IS_ON: bool = cfg!(feature = "validation");
-
     /// The schema.
     pub fn schema(&self) -> &JsonObject {
         &self.schema

@@ -17,7 +17,6 @@ pub use sealer::{Binding, Opened, Rejection, Sealer};
 ///
 /// # Panics
 /// If the system has none. Nothing could be sealed safely then.
-#[doc(hidden)]
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the operating system supplies randomness");
@@ -25,7 +24,6 @@ pub fn random<const N: usize>() -> [u8; N] {
 }
 
 /// The SHA-256 digest of `parts`, each after its length, so that no two lists share one.
-#[doc(hidden)]
 pub fn digest(parts: &[&[u8]]) -> [u8; 32] {
     use sha2::Digest;
 

@@ -12,4 +12,10 @@ mod pattern;
 pub use gate::{Gate, IntoGate};
 pub use guard::{Guard, GuardBuilder, GuardError, Refusal};
 pub use layer::Guarded;
-pub use outbound::{Blocked, UrlPolicy, is_loopback_host, literal_address};
+pub use outbound::{Blocked, UrlPolicy};
+
+/// What the other crates of the SDK need. It is not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::outbound::{is_loopback_host, literal_address};
+}

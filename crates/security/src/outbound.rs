@@ -105,13 +105,11 @@ impl UrlPolicy {
 }
 
 /// Whether the host of a URL is this machine, by its very name.
-#[doc(hidden)]
 pub fn is_loopback_host(host: &str) -> bool {
     literal_address(host).is_some_and(|address| address.to_canonical().is_loopback())
 }
 
 /// The address that the host of a URL spells out, if it is an address or `localhost`.
-#[doc(hidden)]
 pub fn literal_address(host: &str) -> Option<IpAddr> {
     if host.eq_ignore_ascii_case("localhost") {
         return Some(Ipv4Addr::LOCALHOST.into());

@@ -1,50 +1,39 @@
 #![doc = include_str!("../README.md")]
 
-#[doc(hidden)]
-pub mod adapter;
-mod ask;
 pub mod backend;
+mod background;
 mod builder;
-mod call;
-mod catalog;
-mod detach;
-mod dispatch;
-mod extension;
+mod changes;
+mod core;
+mod endpoint;
 mod fleet;
-mod handler;
-mod hub;
-mod items;
-mod middleware;
-mod outbox;
-mod project;
-mod reply;
-mod route;
+mod legacy;
+mod pipe;
 mod server;
 mod settings;
 
-pub use ask::{Answers, Ask, FlowId, Form, Question, Resolved};
-pub use backend::{SpentFlows, StoreError};
-pub use builder::{BuildError, ServerBuilder};
-pub use call::Call;
 #[cfg(feature = "macros")]
 pub use compere_macros::{prompt, resource, tool};
 pub use compere_schema::{JsonSchema, schemars};
 pub use compere_seal as seal;
 pub use compere_transport::BoxFuture;
 pub use compere_types as types;
-pub use detach::Detached;
-pub use extension::Extension;
-pub use fleet::Fleet;
-pub use handler::{
-    Amount, Args, Blocking, Body, Cancellation, FromCall, Handler, HandlerError, Json, Log, Needs,
-    Output, Param, Progress, Resolving, State, Step, ToolError, blocking,
-};
+
+pub use self::background::Shutdown;
+pub use self::builder::ServerBuilder;
 #[cfg(feature = "directory")]
-pub use items::Directory;
-pub use items::{IntoItem, Partial, Prompt, Resource, Tool};
-pub use middleware::{FromFn, Middleware, Next, from_fn};
-pub use reply::{Page, Reply};
-pub use server::Server;
+pub use self::core::Directory;
+pub use self::core::{
+    Amount, Answers, Args, Ask, Blocking, BuildError, Call, Cancellation, Detached, Event,
+    Executing, Extension, FlowId, Form, FromCall, FromFn, Handler, HandlerError, IntoItem, Json,
+    Log, Middleware, Needs, Next, Output, Page, Param, Partial, Progress, Prompt, Question, Reply,
+    RequestContext, Resolved, Resolving, Resource, RoundSealer, SessionId, Source, SpentFlows,
+    State, Step, StoreError, Subscription, Tool, ToolError, blocking, from_fn,
+};
+pub use self::endpoint::{Connection, Endpoint, EndpointBuilder, Events, Refused, RefusedKind};
+pub use self::fleet::Fleet;
+pub use self::legacy::StreamItem;
+pub use self::server::Server;
 
 /// What the macros' output needs. It is not part of the API.
 #[doc(hidden)]
@@ -65,8 +54,4 @@ pub mod __private {
 
     #[diagnostic::do_not_recommend]
     impl<T: serde::de::DeserializeOwned + crate::JsonSchema> Argument for T {}
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

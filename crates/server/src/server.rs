@@ -1,55 +1,34 @@
 //! The running server: a handle that transports serve and that authors change.
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::Pin;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use std::task::{Context, Poll};
+use std::sync::Arc;
 
-use compere_types::headers::MirroredParam;
-use compere_types::jsonrpc::Limits;
-use compere_types::{
-    Change, ErrorObject, Implementation, JsonObject, ServerCapabilities, Versions, excerpt, methods,
-};
+use compere_seal::Sealer;
+use compere_types::jsonrpc::{Limits, Notification, Request};
+use compere_types::{Change, Implementation, ServerCapabilities, Versions};
 use tokio::sync::Semaphore;
-use tower_service::Service;
-use tracing::Span;
 
-use crate::adapter::Table;
-use crate::ask::Flows;
-use crate::catalog::{Catalog, Key};
-use crate::fleet::{FleetEvent, Replica};
-use crate::handler::{States, log_panic};
-use crate::hub::Hub;
-use crate::items::{Item, Setup};
-use crate::middleware::Answer;
-use crate::project::Projector;
-use crate::route::Routes;
-use crate::settings::Settings;
-use crate::{BuildError, Call, IntoItem, Next, Prompt, Reply, Resource, ServerBuilder, Tool};
+use crate::background::Background;
+use crate::changes::Changes;
+use crate::core::{Core, Handling, Item, Key, Peer};
+use crate::legacy::Sessions;
+use crate::{
+    BuildError, Call, FromCall, HandlerError, IntoItem, Prompt, RequestContext, Resource,
+    ServerBuilder, Shutdown, Tool,
+};
 
 /// An MCP server. Its clones are handles to the same one, and a handler can take it as a parameter.
 ///
-/// It is an always-ready tower service from a [`Call`] to a [`Reply`].
+/// A transport serves it through an [`Endpoint`](crate::Endpoint).
 #[derive(Clone)]
-pub struct Server(pub(crate) Arc<Core>);
+pub struct Server(Arc<Parts>);
 
-pub(crate) struct Core {
-    pub(crate) settings: Settings,
-    pub(crate) states: States,
-    pub(crate) stack: Next,
-    /// The settings of each extension, by identifier.
-    pub(crate) extensions: JsonObject,
-    pub(crate) routes: Routes,
-    pub(crate) notification_turns: Arc<Semaphore>,
-    pub(crate) catalog: RwLock<Catalog>,
-    pub(crate) projector: Projector,
-    pub(crate) hub: Hub,
-    pub(crate) table: Table,
-    pub(crate) has_shared_keys: bool,
-    /// Only in a fleet with a backend.
-    pub(crate) replica: Option<Replica>,
-    pub(crate) flows: Flows,
+struct Parts {
+    core: Arc<Core>,
+    sessions: Arc<Sessions>,
+    background: Arc<Background>,
+    /// Bounds the notifications whose handlers are running.
+    notification_permits: Arc<Semaphore>,
 }
 
 impl Server {
@@ -60,28 +39,22 @@ impl Server {
 
     /// The server's name, version and so on.
     pub fn info(&self) -> &Implementation {
-        &self.0.settings.info
+        &self.core().settings().info
     }
 
     /// The revisions that it serves.
     pub fn protocol_versions(&self) -> Versions {
-        self.0.settings.versions
+        self.core().settings().versions
     }
 
     /// What it declares now, its extensions included.
     pub fn capabilities(&self) -> ServerCapabilities {
-        self.catalog().offers.capabilities(&self.0.extensions)
-    }
-
-    /// The parameter of `method` that HTTP requests must repeat in `Mcp-Name`.
-    #[doc(hidden)]
-    pub fn name_param(&self, method: &str) -> Option<&'static str> {
-        methods::name_param(method).or_else(|| self.0.routes.get(method)?.name_param)
+        self.core().capabilities()
     }
 
     /// The limits on what clients may send.
     pub fn limits(&self) -> Limits {
-        self.0.settings.limits
+        self.core().settings().limits
     }
 
     /// Adds a tool while serving, and tells the clients that listen.
@@ -120,17 +93,18 @@ impl Server {
     /// Tells every client that listens for `change`, in either era and on any replica. This never
     /// waits for one.
     pub fn publish(&self, change: Change) {
-        if let Some(replica) = &self.0.replica {
-            replica.tell(self, None, &FleetEvent::Changed(change.clone()));
-        }
-        self.0.hub.publish(change);
+        self.changes().publish(change);
     }
 
     /// A function that does what [`publish`](Self::publish) does, but does not keep the server
     /// alive. It suits a task that one of the server's own layers holds.
     pub fn publisher(&self) -> impl Fn(Change) + Send + Sync + use<> {
-        let core = Arc::downgrade(&self.0);
-        move |change| core.upgrade().into_iter().for_each(|core| Self(core).publish(change.clone()))
+        let changes = Arc::downgrade(self.changes());
+        move |change| {
+            if let Some(changes) = changes.upgrade() {
+                changes.publish(change);
+            }
+        }
     }
 
     /// Tells the clients that subscribed to `uri` to read it again.
@@ -138,129 +112,137 @@ impl Server {
         self.publish(Change::Resource(uri.into()));
     }
 
-    /// Ends every listen stream with a result, as a server should before it stops. Calls go on.
+    /// Ends every listen stream with a result. Calls go on.
     pub fn end_streams(&self) {
-        self.0.hub.end_streams();
+        self.changes().end_streams();
     }
 
     /// The name of the service, to which sealed state and a backend's keys are bound.
     pub fn audience(&self) -> &str {
-        self.0.settings.audience.as_ref().unwrap_or(&self.info().name)
+        self.core().settings().audience()
     }
 
-    /// Whether this replica can reach its fleet's bus, or `None` if it has no backend.
-    #[doc(hidden)]
-    pub fn is_on_bus(&self) -> Option<bool> {
-        self.0.replica.as_ref().inspect(|replica| replica.start(self)).map(Replica::is_on_bus)
+    /// Seals and opens tokens with the fleet's keys and the server's clock, so that any replica can
+    /// open what this one has sealed. Without a [`Fleet`](crate::Fleet), the key is this process's own.
+    ///
+    /// For the state between the rounds of a call, use a [`RoundSealer`](crate::RoundSealer).
+    pub fn sealer(&self) -> &Sealer {
+        self.core().sealer()
     }
 
-    /// Checks that a new listen stream would get the changes of every replica.
-    #[doc(hidden)]
-    pub async fn can_listen(&self) -> Result<(), ErrorObject> {
-        match &self.0.replica {
-            Some(replica) => {
-                Box::pin(replica.on_bus(self, "Cannot listen for changes now.")).await.map(drop)
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// The arguments of a tool that HTTP requests must repeat in headers.
-    #[doc(hidden)]
-    pub fn mirrored_params(&self, tool: &str) -> Option<Arc<[MirroredParam]>> {
-        self.catalog().tools.get(tool)?.mirrored.clone()
+    /// Runs `work` in the background. A shutdown tells it, through its [`Shutdown`], and waits for
+    /// it within the shutdown's time-out.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), compere_server::BuildError> {
+    /// let server = compere_server::Server::builder("news", "1.0").build()?;
+    /// let publish = server.publisher();
+    /// server.spawn(|shutdown| async move {
+    ///     let minute = Duration::from_secs(60);
+    ///     while tokio::time::timeout(minute, shutdown.started()).await.is_err() {
+    ///         publish(compere_server::types::Change::Resource("news://latest".into()));
+    ///     }
+    /// });
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    /// Outside a tokio runtime, as `tokio::spawn` does.
+    #[track_caller]
+    pub fn spawn<F>(&self, work: impl FnOnce(Shutdown) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.0.background.spawn_on(&tokio::runtime::Handle::current(), work);
     }
 
     fn add(&self, item: Item) -> Result<(), BuildError> {
-        let key = item.key();
-        let change = key.change();
-        let entry = {
-            let Core { settings, states, extensions, .. } = &*self.0;
-            item.prepare(&Setup { settings, states, extensions })
-        };
-        let entry = match entry {
-            Ok(entry) => entry,
-            Err(faults) => return BuildError::check(faults),
-        };
-        let mut catalog = self.catalog_mut();
-        BuildError::check(catalog.claim(key).err().into_iter().collect())?;
-        catalog.insert(entry);
-        drop(catalog);
-        self.publish(change);
+        self.publish(self.core().add(item)?);
         Ok(())
     }
 
     fn remove(&self, key: &Key) -> bool {
-        // The entry holds the author's values, which must not be dropped under the lock.
-        let removed = self.catalog_mut().remove(key);
-        removed.inspect(|_| self.publish(key.change())).is_some()
-    }
-
-    pub(crate) fn catalog(&self) -> RwLockReadGuard<'_, Catalog> {
-        self.0.catalog.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn catalog_mut(&self) -> RwLockWriteGuard<'_, Catalog> {
-        self.0.catalog.write().unwrap_or_else(PoisonError::into_inner)
+        let was_there = self.core().remove(key);
+        if was_there {
+            self.publish(key.change());
+        }
+        was_there
     }
 }
 
-impl Service<Call> for Server {
-    type Response = Reply;
-    type Error = ErrorObject;
-    type Future = Answer;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ErrorObject>> {
-        Poll::Ready(Ok(()))
+/// What the endpoint needs.
+impl Server {
+    pub(crate) fn new(core: Arc<Core>, sessions: Sessions, background: Arc<Background>) -> Self {
+        let permits = core.settings().limits.max_calls_in_flight.min(Semaphore::MAX_PERMITS);
+        let notification_permits = Arc::new(Semaphore::new(permits));
+        Self(Arc::new(Parts {
+            core,
+            sessions: Arc::new(sessions),
+            background,
+            notification_permits,
+        }))
     }
 
-    fn call(&mut self, mut call: Call) -> Answer {
-        call.server = self.clone();
-        Box::pin(Handling::new(call))
+    pub(crate) fn core(&self) -> &Core {
+        &self.0.core
+    }
+
+    pub(crate) fn changes(&self) -> &Arc<Changes> {
+        self.0.sessions.changes()
+    }
+
+    pub(crate) fn sessions(&self) -> &Arc<Sessions> {
+        &self.0.sessions
+    }
+
+    pub(crate) fn background(&self) -> &Arc<Background> {
+        &self.0.background
+    }
+
+    pub(crate) fn new_call(&self, request: Request, peer: Peer, context: RequestContext) -> Call {
+        Call::new(self.0.core.clone(), self.0.clone(), request, peer, context)
+    }
+
+    /// Sends `notification` through the layers to its handler, on a task, if it has a handler.
+    pub(crate) fn notify(&self, notification: Notification, peer: Peer, context: RequestContext) {
+        if !self.core().handles_notification(notification.method()) {
+            return;
+        }
+        let Ok(permit) = self.0.notification_permits.clone().try_acquire_owned() else {
+            return tracing::warn!(
+                "Dropped a notification: `Limits::max_calls_in_flight` others are being handled"
+            );
+        };
+        let request =
+            Request::new("notification", notification.method(), notification.params.clone());
+        let call = self.new_call(request, peer, context).into_notification();
+        self.0.background.spawn(|_| async move {
+            if let Err(error) = Handling::new(call).await {
+                tracing::debug!(error = ?error.message, "A notification was refused");
+            }
+            drop(permit);
+        });
+    }
+}
+
+impl Call {
+    /// The server that is answering this call.
+    pub fn server(&self) -> Server {
+        Server(self.owner().clone().downcast().expect("every call is made by a server"))
+    }
+}
+
+impl FromCall for Server {
+    fn from_call(call: &Call) -> Result<Self, HandlerError> {
+        Ok(call.server())
     }
 }
 
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server").field("name", &self.info().name).finish_non_exhaustive()
-    }
-}
-
-/// One call going through the layers, inside its span. It settles even if a layer panics.
-pub(crate) struct Handling {
-    span: Span,
-    call: Option<Call>,
-    answer: Option<Answer>,
-}
-
-impl Handling {
-    pub(crate) fn new(call: Call) -> Self {
-        let span = tracing::info_span!(
-            "mcp.call",
-            method = &*excerpt(call.method()),
-            name = call.name().as_deref().map(excerpt).as_deref(),
-            id = %call.id(),
-            version = call.version().as_str(),
-        );
-        Self { span, call: Some(call), answer: None }
-    }
-}
-
-impl Future for Handling {
-    type Output = Result<Reply, ErrorObject>;
-
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { span, call, answer } = self.get_mut();
-        let _entered = span.enter();
-        let step = AssertUnwindSafe(|| {
-            if let Some(call) = call.take() {
-                *answer = Some(call.server.0.stack.clone().run(call));
-            }
-            answer.as_mut().map_or(Poll::Pending, |answer| answer.as_mut().poll(context))
-        });
-        catch_unwind(step).unwrap_or_else(|panic| {
-            log_panic(&*panic);
-            Poll::Ready(Err(ErrorObject::internal("Internal error")))
-        })
     }
 }

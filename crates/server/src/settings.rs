@@ -1,81 +1,22 @@
-//! The builder's settings and limits, with their defaults.
+//! The builder's settings and limits.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_seal::{Clock, SystemClock};
+use compere_seal::Clock;
 use compere_types::jsonrpc::Limits;
-use compere_types::{CacheHint, Icon, Implementation, Versions};
+use compere_types::{CacheHint, Icon, Versions};
 
-use crate::items::ArgumentRules;
 use crate::{Call, Fleet, ServerBuilder};
 
-pub(crate) type Identify = Box<dyn Fn(&Call) -> Option<String> + Send + Sync>;
-
-pub(crate) struct Settings {
-    pub(crate) info: Implementation,
-    pub(crate) instructions: Option<String>,
-    pub(crate) versions: Versions,
-    pub(crate) limits: Limits,
-    pub(crate) page_size: usize,
-    pub(crate) list_cache: CacheHint,
-    pub(crate) is_dynamic: bool,
-    pub(crate) arguments: ArgumentRules,
-    pub(crate) unknown_tool_is_protocol_error: bool,
-    pub(crate) may_skip_validation: bool,
-    pub(crate) max_sessions: usize,
-    pub(crate) session_idle_timeout: Duration,
-    pub(crate) max_listen_streams: usize,
-    pub(crate) max_waiting_changes: usize,
-    pub(crate) max_subscriptions: usize,
-    pub(crate) max_uri_length: usize,
-    pub(crate) audience: Option<String>,
-    pub(crate) identify: Option<Identify>,
-    pub(crate) clock: Arc<dyn Clock>,
-    pub(crate) round_timeout: Duration,
-    pub(crate) max_rounds: u32,
-    pub(crate) max_state_size: usize,
-    pub(crate) max_spent_flows: usize,
-}
-
-impl Settings {
-    pub(crate) fn new(info: Implementation) -> Self {
-        Self {
-            info,
-            instructions: None,
-            versions: Versions::ALL,
-            limits: Limits::default(),
-            page_size: usize::MAX,
-            list_cache: CacheHint::default(),
-            is_dynamic: false,
-            arguments: ArgumentRules::default(),
-            unknown_tool_is_protocol_error: false,
-            may_skip_validation: false,
-            max_sessions: 100_000,
-            session_idle_timeout: Duration::from_secs(24 * 60 * 60),
-            max_listen_streams: 10_000,
-            max_waiting_changes: 1024,
-            max_subscriptions: 1024,
-            max_uri_length: 8192,
-            audience: None,
-            identify: None,
-            clock: Arc::new(SystemClock),
-            round_timeout: Duration::from_secs(600),
-            max_rounds: 10,
-            max_state_size: 256 << 10,
-            max_spent_flows: 1_000_000,
-        }
-    }
-}
-
-/// Declares setters that each store one value.
+/// Declares setters that each store one of the core's settings.
 macro_rules! setters {
     ($($(#[$attr:meta])* $name:ident($($value:ident: $ty:ty)?) => |$settings:ident| $store:expr;)*) => {
         impl ServerBuilder {$(
             $(#[$attr])*
             #[must_use]
             pub fn $name(mut self $(, $value: $ty)?) -> Self {
-                let $settings = &mut self.settings;
+                let $settings = &mut self.blueprint.settings;
                 $store;
                 self
             }
@@ -122,16 +63,6 @@ setters! {
 
     /// Sets the limits on messages and on calls in flight.
     limits(limits: Limits) => |s| s.limits = limits;
-    /// Sets how many legacy sessions are kept. When that many exist, the longest idle goes. The
-    /// default is 100,000.
-    max_sessions(count: usize) => |s| s.max_sessions = count;
-    /// Sets how long an idle legacy session is kept. The default is 24 hours.
-    session_idle_timeout(timeout: Duration) => |s| s.session_idle_timeout = timeout;
-    /// Sets how many streams may listen for changes at once. The default is 10,000.
-    max_listen_streams(count: usize) => |s| s.max_listen_streams = count;
-    /// Sets how many different changes may wait for one stream before it is closed as too slow. The
-    /// default is 1,024.
-    max_waiting_changes(count: usize) => |s| s.max_waiting_changes = count;
     /// Sets how many resources one stream or session may subscribe to. The default is 1,024.
     max_subscriptions(count: usize) => |s| s.max_subscriptions = count;
     /// Sets the bytes in a URI that a client names. The default is 8,192.
@@ -157,6 +88,36 @@ setters! {
 }
 
 impl ServerBuilder {
+    /// Sets how many legacy sessions are kept. When that many exist, the longest idle goes. The
+    /// default is 100,000.
+    #[must_use]
+    pub fn max_sessions(mut self, count: usize) -> Self {
+        self.sessions.max_sessions = count;
+        self
+    }
+
+    /// Sets how long an idle legacy session is kept. The default is 24 hours.
+    #[must_use]
+    pub fn session_idle_timeout(mut self, timeout: Duration) -> Self {
+        self.sessions.idle_timeout = timeout;
+        self
+    }
+
+    /// Sets how many streams may listen for changes at once. The default is 10,000.
+    #[must_use]
+    pub fn max_listen_streams(mut self, count: usize) -> Self {
+        self.changes.max_listen_streams = count;
+        self
+    }
+
+    /// Sets how many different changes may wait for one stream before it is closed as too slow. The
+    /// default is 1,024.
+    #[must_use]
+    pub fn max_waiting_changes(mut self, count: usize) -> Self {
+        self.changes.max_waiting_changes = count;
+        self
+    }
+
     /// Makes this server one of several replicas. By default it stands alone.
     #[must_use]
     pub fn fleet(mut self, fleet: Fleet) -> Self {

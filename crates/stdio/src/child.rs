@@ -6,7 +6,8 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use compere_transport::{Duplex, Error, Frame, Lines, lock};
+use compere_transport::__private::lock;
+use compere_transport::{Duplex, Error, Frame, Lines};
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};

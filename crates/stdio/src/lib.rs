@@ -5,13 +5,16 @@
 mod child;
 #[cfg(feature = "child")]
 mod command;
+#[cfg(feature = "child")]
+mod relay;
 mod streams;
 
 #[cfg(feature = "child")]
 pub use command::ChildCommand;
-use compere_transport::{Connect, Error, Lines};
+use compere_transport::{Error, Lines, Serve};
 
-/// Serves `server` on stdin and stdout until stdin closes.
+/// Serves `server` on stdin and stdout until stdin closes. Calls, and then background work, each
+/// get five seconds to finish.
 ///
 /// On Unix, from here on, whatever else the process prints goes to stderr and whatever else reads
 /// stdin finds it empty. So a stray `println!`, or a child that inherits the streams, cannot
@@ -19,7 +22,9 @@ use compere_transport::{Connect, Error, Lines};
 ///
 /// # Errors
 /// If a pipe breaks, or if this process has already served on stdio.
-pub async fn serve(server: impl Connect) -> Result<(), Error> {
+pub async fn serve(server: impl Serve) -> Result<(), Error> {
     let (input, output) = streams::take()?;
-    compere_transport::serve(server, Lines::new(input, output)).await
+    let outcome = server.serve(Lines::new(input, output)).await;
+    server.shut_down().await;
+    outcome
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use compere_client::{Client, Target};
-use compere_transport::lock;
+use compere_transport::__private::lock;
 use compere_types::jsonrpc::Notification;
 use compere_types::methods::{Logged, Notice, Progressed};
 use compere_types::{

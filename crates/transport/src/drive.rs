@@ -18,10 +18,9 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::sync::{Notify, watch};
 
+use crate::__private::{Queue, lock};
 use crate::inbox::{Inbox, MOST_MESSAGES};
-use crate::{
-    Connect, Duplex, Error, Exchange, Frame, Hints, Incoming, Queue, Replies, lock, single_line,
-};
+use crate::{Connect, Duplex, Error, Exchange, Frame, Hints, Incoming, Replies, single_line};
 
 /// How long the other direction may go on once one has ended.
 const GRACE: Duration = Duration::from_secs(1);
@@ -44,7 +43,6 @@ pub fn drive(duplex: impl Duplex, limits: Limits) -> Arc<dyn Exchange> {
 
 /// Lets a client connect through a duplex that is already open, and so only once.
 #[derive(Debug)]
-#[doc(hidden)]
 pub struct Once<D>(Mutex<Option<D>>);
 
 impl<D: Duplex> Once<D> {

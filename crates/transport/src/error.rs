@@ -67,13 +67,10 @@ pub enum Error {
     Other(Arc<dyn std::error::Error + Send + Sync>),
 }
 
-impl Error {
-    /// Whether an HTTP status comes from something in front of the server, such as a login, a rate
-    /// limit or an outage. It then says nothing about which revisions the server speaks.
-    #[doc(hidden)]
-    pub fn status_hides_era(status: u16) -> bool {
-        matches!(status, 300..=399 | 401 | 403 | 407 | 408 | 429 | 502..=504)
-    }
+/// Whether an HTTP status comes from something in front of the server, such as a login, a rate
+/// limit or an outage. It then says nothing about which revisions the server speaks.
+pub fn status_hides_era(status: u16) -> bool {
+    matches!(status, 300..=399 | 401 | 403 | 407 | 408 | 429 | 502..=504)
 }
 
 fn advice(status: u16) -> &'static str {

@@ -57,11 +57,6 @@ pub trait Exchange: Send + Sync + 'static {
     fn pauses(&self) -> Arc<Pauses> {
         Arc::default()
     }
-
-    /// Whether the revision in use has JSON-RPC batches.
-    fn accepts_batches(&self) -> bool {
-        false
-    }
 }
 
 /// Something that connections can be made to: a server, a URL or a command.
@@ -70,9 +65,4 @@ pub trait Exchange: Send + Sync + 'static {
 pub trait Connect: Send + Sync + 'static {
     /// Makes a connection that takes no more from the server than `limits` allow.
     fn connect(&self, limits: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>>;
-
-    /// The limits on what clients may send, when this is served.
-    fn limits(&self) -> Limits {
-        Limits::default()
-    }
 }

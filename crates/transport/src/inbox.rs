@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll};
 
-use crate::Queue;
+use crate::queue::Queue;
 
 pub(crate) const MOST_MESSAGES: usize = 4096;
 const MOST_BYTES: usize = 32 << 20;

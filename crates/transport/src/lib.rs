@@ -2,8 +2,8 @@
 //!
 //! An [`Exchange`] takes a call and gives its notifications, then its reply. HTTP and a server in
 //! the same process have that shape. A [`Duplex`] is a pipe of whole messages, such as stdio or a
-//! socket. [`drive`] turns a duplex into an exchange for a client, and [`serve`] answers a duplex
-//! from an exchange.
+//! socket. [`drive`] turns a duplex into an exchange for a client, and [`serve`] has a server
+//! answer one.
 
 mod drive;
 mod duplex;
@@ -14,23 +14,30 @@ mod lines;
 mod pauses;
 mod queue;
 mod serve;
-mod watch;
+mod taps;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use drive::{Once, drive};
+pub use drive::drive;
 pub use duplex::{Duplex, Frame, single_line};
 pub use error::Error;
 pub use exchange::{Connect, Exchange, GAP, Hints, Incoming, Replies};
 pub use futures_util::future::BoxFuture;
 pub use lines::{Lines, pair};
 pub use pauses::{Pause, Pauses};
-pub use queue::Queue;
-pub use serve::serve;
+pub use serve::{Serve, serve};
 
-/// Locks `mutex` even if a thread panicked while holding it. The SDK runs no user code under a
-/// lock, so what a lock guards is whole.
+/// What the other crates of the SDK need. It is not part of the API.
 #[doc(hidden)]
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+pub mod __private {
+    use std::sync::{Mutex, MutexGuard, PoisonError};
+
+    pub use crate::drive::Once;
+    pub use crate::error::status_hides_era;
+    pub use crate::queue::Queue;
+    pub use crate::taps::Taps;
+
+    /// Locks `mutex` even if a thread panicked while holding it. The SDK runs no user code under a
+    /// lock, so what a lock guards is whole.
+    pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::lock;
+use crate::__private::lock;
 
 /// The time for which a connection has waited for a person, to answer a question or to log in.
 ///

@@ -7,11 +7,10 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::task::{Context, Poll, Waker};
 
-use crate::lock;
+use crate::__private::lock;
 
 /// Items on their way to one reader.
 #[derive(Debug)]
-#[doc(hidden)]
 pub struct Queue<T>(Mutex<State<T>>);
 
 #[derive(Debug)]

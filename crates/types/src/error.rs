@@ -91,21 +91,12 @@ impl ErrorObject {
         Self::new(ErrorCode::INVALID_REQUEST, message)
     }
 
-    /// Error -32600, for a batch in a revision that has none.
-    #[doc(hidden)]
-    pub fn no_batches() -> Self {
-        Self::invalid_request(
-            "Invalid request: only revision 2025-03-26 has batches. Send one message at a time.",
-        )
-    }
-
     /// Error -32602.
     pub fn invalid_params(message: impl Into<String>) -> Self {
         Self::new(ErrorCode::INVALID_PARAMS, message)
     }
 
     /// Error -32602, for parameters that do not decode.
-    #[doc(hidden)]
     pub fn undecodable_params(error: &serde_json::Error) -> Self {
         Self::invalid_params(format!("Invalid params: {}", crate::describe_json_error(error)))
     }

@@ -32,7 +32,6 @@ pub const fn is_extension_id(id: &str) -> bool {
 /// What one extension claims and needs, for [`extension_faults`].
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct ExtensionClaims {
     /// Its identifier.
     pub id: String,
@@ -52,7 +51,6 @@ impl ExtensionClaims {
 }
 
 /// Every clash among `extensions`, in words and an order that do not depend on theirs.
-#[doc(hidden)]
 pub fn extension_faults<'a>(
     extensions: impl IntoIterator<Item = &'a ExtensionClaims>,
 ) -> Vec<String> {

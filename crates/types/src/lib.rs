@@ -33,7 +33,7 @@ pub use completion::*;
 pub use content::*;
 pub use elicitation::*;
 pub use error::*;
-pub use extension::*;
+pub use extension::is_extension_id;
 pub use input::*;
 pub use jsonrpc::RequestId;
 pub use lifecycle::*;
@@ -52,8 +52,15 @@ pub use version::*;
 /// A JSON object.
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
 
-/// The start of a peer's text, short enough to quote in an error or a log.
+/// What the other crates of the SDK need. It is not part of the API.
 #[doc(hidden)]
+pub mod __private {
+    pub use crate::extension::{ExtensionClaims, extension_faults};
+    pub use crate::jsonrpc::encode::encode_in_pieces;
+    pub use crate::tool_text::encode_tool_result;
+}
+
+/// The start of a peer's text, short enough to quote in an error or a log.
 pub fn excerpt(text: &str) -> std::borrow::Cow<'_, str> {
     match text.char_indices().nth(200) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),

@@ -73,7 +73,6 @@ macro_rules! declare {
         )*
 
         /// The revisions that have the core request or notification called `method`.
-        #[doc(hidden)]
         pub fn core_versions(method: &str) -> Option<Versions> {
             match method {
                 $($name => Some($versions),)*
@@ -83,13 +82,11 @@ macro_rules! declare {
         }
 
         /// Whether any revision has a core request or notification called `method`.
-        #[doc(hidden)]
         pub const fn is_core(method: &str) -> bool {
             $(is_same(method, $name) ||)* $(is_same(method, $notice_name) ||)* false
         }
 
         /// The parameter of the core request `method` that HTTP repeats in `Mcp-Name`.
-        #[doc(hidden)]
         pub fn name_param(method: &str) -> Option<&'static str> {
             match method {
                 $($name => $request::NAME_PARAM,)*

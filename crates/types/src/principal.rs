@@ -150,7 +150,6 @@ impl fmt::Debug for Principal {
 }
 
 /// Whether `text` can be one OAuth scope: visible ASCII with no space, `"` or `\` (RFC 6749, 3.3).
-#[doc(hidden)]
 pub fn is_scope(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|c| c.is_ascii_graphic() && c != b'"' && c != b'\\')
 }

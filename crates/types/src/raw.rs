@@ -276,7 +276,6 @@ impl<'de> Visitor<'de> for Members<'de> {
 }
 
 /// Words a decoding error for the peer that caused it.
-#[doc(hidden)]
 pub fn describe_json_error(error: &serde_json::Error) -> String {
     let text = error.to_string();
     if text.contains("surrogate") || text.contains("end of hex escape") {

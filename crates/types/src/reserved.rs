@@ -12,7 +12,6 @@ use serde::de::{DeserializeOwned, Error};
 use crate::raw::Text;
 
 /// The start of every key that JSON from a peer may not have.
-#[doc(hidden)]
 pub const RESERVED_KEYS: &str = "$serde_json::private::";
 
 /// Deserialises JSON that came from a peer, but not as part of a message, which is checked as a whole.

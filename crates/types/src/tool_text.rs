@@ -7,43 +7,40 @@ use crate::{CallToolResult, Content, RawJson, TextContent};
 /// For the punctuation, and for the members that a server adds.
 const ROOM: usize = 256;
 
-impl CallToolResult {
-    /// The JSON text that `Serialize` gives, in less time.
-    #[doc(hidden)]
-    pub fn encode(&self) -> serde_json::Result<String> {
-        let Self { content, structured_content, is_error, meta, extra } = self;
-        if meta.is_some() || !extra.is_empty() {
-            return serde_json::to_string(self);
-        }
-        let texts = content.iter().filter_map(Content::as_text);
-        let size: usize =
-            texts.chain(structured_content.iter().map(RawJson::as_str)).map(str::len).sum();
-        // An eighth more, for escapes.
-        let mut out = String::with_capacity(size + size / 8 + ROOM);
-        out.push_str(r#"{"content":["#);
-        for (index, block) in content.iter().enumerate() {
-            out.push_str(if index > 0 { "," } else { "" });
-            match block {
-                Content::Text(TextContent { text, annotations: None, meta: None, extra })
-                    if extra.is_empty() =>
-                {
-                    out.push_str(r#"{"type":"text","text":"#);
-                    write_string(&mut out, text);
-                    out.push('}');
-                }
-                other => out.push_str(&serde_json::to_string(other)?),
-            }
-        }
-        out.push(']');
-        if let Some(structured) = structured_content {
-            out.extend([r#","structuredContent":"#, structured.as_str()]);
-        }
-        if let Some(is_error) = is_error {
-            out.push_str(if *is_error { r#","isError":true"# } else { r#","isError":false"# });
-        }
-        out.push('}');
-        Ok(out)
+/// The JSON text that `Serialize` gives, in less time.
+pub fn encode_tool_result(result: &CallToolResult) -> serde_json::Result<String> {
+    let CallToolResult { content, structured_content, is_error, meta, extra } = result;
+    if meta.is_some() || !extra.is_empty() {
+        return serde_json::to_string(result);
     }
+    let texts = content.iter().filter_map(Content::as_text);
+    let size: usize =
+        texts.chain(structured_content.iter().map(RawJson::as_str)).map(str::len).sum();
+    // An eighth more, for escapes.
+    let mut out = String::with_capacity(size + size / 8 + ROOM);
+    out.push_str(r#"{"content":["#);
+    for (index, block) in content.iter().enumerate() {
+        out.push_str(if index > 0 { "," } else { "" });
+        match block {
+            Content::Text(TextContent { text, annotations: None, meta: None, extra })
+                if extra.is_empty() =>
+            {
+                out.push_str(r#"{"type":"text","text":"#);
+                write_string(&mut out, text);
+                out.push('}');
+            }
+            other => out.push_str(&serde_json::to_string(other)?),
+        }
+    }
+    out.push(']');
+    if let Some(structured) = structured_content {
+        out.extend([r#","structuredContent":"#, structured.as_str()]);
+    }
+    if let Some(is_error) = is_error {
+        out.push_str(if *is_error { r#","isError":true"# } else { r#","isError":false"# });
+    }
+    out.push('}');
+    Ok(out)
 }
 
 #[cfg(test)]
@@ -66,7 +63,10 @@ mod tests {
                 plain.clone().meta("key", "value"),
                 plain,
             ] {
-                assert_eq!(result.encode().unwrap(), serde_json::to_string(&result).unwrap());
+                assert_eq!(
+                    encode_tool_result(&result).unwrap(),
+                    serde_json::to_string(&result).unwrap()
+                );
             }
         }
     }

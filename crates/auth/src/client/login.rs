@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use compere_security::is_loopback_host;
+use compere_security::__private::is_loopback_host;
 use url::Url;
 
 use super::loopback::Loopback;

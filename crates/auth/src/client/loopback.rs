@@ -5,7 +5,7 @@ use std::future::ready;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use compere_security::is_loopback_host;
+use compere_security::__private::is_loopback_host;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};

@@ -1,7 +1,7 @@
 //! A client id where none was registered beforehand: a metadata document's URL, or else one from
 //! dynamic registration (RFC 7591).
 
-use compere_security::is_loopback_host;
+use compere_security::__private::is_loopback_host;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
 use serde::{Deserialize, Serialize};

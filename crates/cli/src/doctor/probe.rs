@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use compere_transport::{BoxFuture, Connect, Duplex, Error, Exchange, Frame, drive, lock};
+use compere_transport::__private::lock;
+use compere_transport::{BoxFuture, Connect, Duplex, Error, Exchange, Frame, drive};
 use compere_types::excerpt;
 use compere_types::jsonrpc::{Limits, Packet};
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use compere_client::{Client, ClientBuilder, Error, Paused, Round};
-use compere_transport::lock;
+use compere_transport::__private::lock;
 use compere_types::{CallToolResult, ElicitResult, ErrorCode, InputKind, RawJson, RawObject};
 use serde_json::json;
 

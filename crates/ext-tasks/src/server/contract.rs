@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::{join, join_all};
 use tokio::time::{sleep, timeout};
 
-use super::ledger::new_id;
+use super::record::new_id;
 use super::{Stored, TaskStore};
 
 const LONG: Duration = Duration::from_secs(60);

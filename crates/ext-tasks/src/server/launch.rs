@@ -10,16 +10,16 @@ use tokio::sync::{Notify, watch};
 use tracing::Instrument;
 
 use super::Engine;
-use super::desk::Desk;
-use super::ledger::new_id;
+use super::channel::TaskChannel;
+use super::record::new_id;
 use super::run::Run;
 use crate::wire::RESULT_TYPE;
 use crate::{GetTask, ID};
 
 /// Makes a tool run as a task. The server needs the [`Tasks`](crate::Tasks) extension.
 ///
-/// Arguments are checked and the resolver finishes first, within the request. Layers that the tool
-/// already has see only the task's start; those added afterwards are around its whole run.
+/// Arguments are checked and the resolver finishes first, within the request. To limit how long a task
+/// runs, add the layer after `.task()`. One that is added before it ends when the task has started.
 ///
 /// ```
 /// use compere_ext_tasks::{AsTask, Tasks};
@@ -65,12 +65,12 @@ pub(super) fn needs_tasks(call: &Call) -> ErrorObject {
 }
 
 /// A detached call, which is cancelled if it is dropped before it has finished.
-pub(super) struct Leash {
+pub(super) struct CancelOnDrop {
     pub(super) call: Detached,
     pub(super) is_finished: bool,
 }
 
-impl Drop for Leash {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if !self.is_finished {
             self.call.cancel();
@@ -79,16 +79,19 @@ impl Drop for Leash {
 }
 
 async fn launch(request: Call, next: Next) -> Result<Reply, ErrorObject> {
-    let (engine, mut call) = (Engine::of(&request)?, request.clone());
-    let desk = Arc::new(Desk::new(new_id()));
-    call.extensions_mut().insert(desk.clone());
+    let engine = Engine::of(&request)?;
+    let mut call = request.clone();
+    let channel = Arc::new(TaskChannel::new(new_id()));
+    call.extensions_mut().insert(channel.clone());
     // Progress becomes the status message, whether or not this request asked for any.
     let wants_progress = request.params().meta.get(meta::PROGRESS_TOKEN).is_some();
     if !wants_progress {
-        call.params_mut().meta.insert(meta::PROGRESS_TOKEN, desk.id.as_str());
+        call.params_mut().meta.insert(meta::PROGRESS_TOKEN, channel.id.as_str());
     }
-    let (at_gate, gate) = (Arc::new(Notify::new()), watch::Sender::new(false));
-    let (arrival, is_open) = (at_gate.clone(), gate.subscribe());
+    // The body waits at this gate until the task is in the store.
+    let (gate, is_open) = watch::channel(false);
+    let at_gate = Arc::new(Notify::new());
+    let arrival = at_gate.clone();
     call.before_body(move || {
         arrival.notify_one();
         let mut is_open = is_open.clone();
@@ -97,7 +100,7 @@ async fn launch(request: Call, next: Next) -> Result<Reply, ErrorObject> {
             opened.map(drop).map_err(|_| ErrorObject::internal("The task was not started"))
         }
     });
-    let mut leash = Leash { call: call.detach(), is_finished: false };
+    let mut detached = CancelOnDrop { call: call.detach(), is_finished: false };
     let mut work = next.run(call.clone());
 
     // Until the gate this is a plain call, which may fail or end in a round of questions.
@@ -111,30 +114,32 @@ async fn launch(request: Call, next: Next) -> Result<Reply, ErrorObject> {
             biased;
             outcome = &mut work => break Some(outcome),
             () = at_gate.notified() => break None,
-            Some(notification) = leash.call.next() => pass_on(notification),
+            Some(notification) = detached.call.next() => pass_on(notification),
         }
     };
-    std::iter::from_fn(|| leash.call.next().now_or_never()?).for_each(pass_on);
+    while let Some(notification) = detached.call.next().now_or_never().flatten() {
+        pass_on(notification);
+    }
     if let Some(outcome) = outcome {
-        leash.is_finished = true;
+        detached.is_finished = true;
         return outcome;
     }
 
-    let turn = engine.running.clone().try_acquire_owned().map_err(|_| {
+    let permit = engine.running.clone().try_acquire_owned().map_err(|_| {
         ErrorObject::internal(format!(
             "Too many running tasks: the limit is {}. Try again later, or raise `max_running`.",
             engine.settings.max_running
         ))
     })?;
-    let task = engine.create(&desk.id, &call).await;
+    let task = engine.create(&channel.id, &call).await;
     let task = task.map_err(|error| error.refuse("The task was not started."))?;
     let members = RawJson::encode(&task).and_then(|task| task.members());
     let mut members = members.map_err(|_| ErrorObject::internal("Internal error"))?;
     members.insert("resultType", RESULT_TYPE);
 
-    desk.open();
+    channel.open();
     gate.send_replace(true);
-    let run = Run { engine, desk, owner: call.identity(), call, _turn: turn };
-    tokio::spawn(run.drive(work, leash).in_current_span());
+    let run = Run { engine, channel, owner: call.identity(), call, _permit: permit };
+    request.server().spawn(|shutdown| run.drive(work, detached, shutdown).in_current_span());
     Ok(Reply::Other(members))
 }

@@ -1,20 +1,17 @@
 //! `notifications/tasks`, added to a listen stream that names tasks.
 
-use std::sync::Arc;
-
 use compere_server::{Call, Next, Reply};
 use compere_types::jsonrpc::Notification;
-use compere_types::methods::Acknowledged;
 use compere_types::{ErrorCode, ErrorObject, ListenParams, RawJson, meta};
 use futures_util::future::try_join_all;
 use serde::Deserialize;
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::Mutex;
 
 use super::Engine;
 use crate::wire::TASK_IDS;
 use crate::{ID, TaskChanged};
 
-pub(super) async fn listen(mut call: Call, next: Next) -> Result<Reply, ErrorObject> {
+pub(super) async fn listen(call: Call, next: Next) -> Result<Reply, ErrorObject> {
     let params = call.params().decode::<ListenParams>().ok();
     let named = params.and_then(|mut params| params.notifications.extra.remove(TASK_IDS));
     let Some(named) = named.filter(|named| !named.is_null()) else { return next.run(call).await };
@@ -23,29 +20,15 @@ pub(super) async fn listen(mut call: Call, next: Next) -> Result<Reply, ErrorObj
     let named = Vec::deserialize(named).map_err(|error| ErrorObject::undecodable_params(&error))?;
     let ids = accept(&engine, &call, named).await?;
 
-    let (stream, acknowledged) = (call.clone(), Arc::new(Notify::new()));
-    let (accepted, signal) = (ids.clone(), acknowledged.clone());
-    call.tap(move |mut notification| {
-        if let Some(ListenParams { notifications: mut filter, .. }) =
-            notification.read::<Acknowledged>()
-        {
-            filter.extra.insert(TASK_IDS.into(), accepted.clone().into());
-            notification.params.fields.insert("notifications", serde_json::json!(filter));
-            signal.notify_one();
-        }
-        Some(notification)
-    });
-    let reports = async {
-        acknowledged.notified().await;
-        let turn = Mutex::new(());
-        try_join_all(ids.iter().map(|id| report(&engine, &stream, id, &turn))).await?;
-        // The stream may carry other changes, and is the client's to end.
-        std::future::pending().await
-    };
-    tokio::select! {
-        outcome = next.run(call) => outcome,
-        failure = reports => failure,
+    let mut reply = next.run(call.clone()).await?;
+    if let Reply::Subscription(subscription) = &mut reply {
+        subscription.filter.extra.insert(TASK_IDS.into(), ids.clone().into());
+        subscription.run_beside(async move {
+            let turn = Mutex::new(());
+            try_join_all(ids.iter().map(|id| report(&engine, &call, id, &turn))).await.map(drop)
+        });
     }
+    Ok(reply)
 }
 
 /// Those of `named` that are the caller's.

@@ -6,8 +6,8 @@ use std::future::ready;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use super::lock;
 use compere_server::{BoxFuture, StoreError};
-use compere_transport::lock;
 use tokio::sync::watch;
 use tokio::time::Instant;
 

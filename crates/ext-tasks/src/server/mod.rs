@@ -2,13 +2,13 @@
 //!
 //! The replica that runs a task and the one that is asked about it talk only through the store.
 
+mod channel;
 #[cfg(feature = "store-contract")]
 mod contract;
-mod desk;
 mod launch;
-mod ledger;
 mod listen;
 mod memory;
+mod record;
 mod run;
 mod store;
 
@@ -21,9 +21,9 @@ use compere_types::methods::Listen;
 use compere_types::{Empty, ErrorObject};
 use tokio::sync::Semaphore;
 
+pub use self::channel::CurrentTask;
 #[cfg(feature = "store-contract")]
 pub use self::contract::check_store;
-pub use self::desk::CurrentTask;
 pub use self::launch::AsTask;
 pub use self::memory::MemoryStore;
 pub use self::store::{Stored, TaskStore};
@@ -111,7 +111,7 @@ impl Tasks {
     }
 
     /// Short enough that a lease outlasts one renewal that is lost.
-    fn beat(&self) -> Duration {
+    fn renewal_interval(&self) -> Duration {
         self.lease / 3
     }
 }
@@ -134,13 +134,16 @@ impl From<Tasks> for Extension {
                 Ok(Engine::of(&call)?.edit_for(&call, &params.task_id, |_| {}).await?.task)
             })
             .method::<UpdateTask, _>(|params, call| async move {
-                let (engine, answers) = (Engine::of(&call)?, params.input_responses);
+                let engine = Engine::of(&call)?;
+                let answers = params.input_responses;
                 engine.edit_for(&call, &params.task_id, |record| record.answer(&answers)).await?;
                 Ok(Empty::new())
             })
             .method::<CancelTask, _>(|params, call| async move {
-                let (engine, status) = (Engine::of(&call)?, TaskStatus::Cancelled);
-                engine.edit_for(&call, &params.task_id, |record| record.end(status)).await?;
+                let engine = Engine::of(&call)?;
+                engine
+                    .edit_for(&call, &params.task_id, |record| record.end(TaskStatus::Cancelled))
+                    .await?;
                 Ok(Empty::new())
             })
             .intercept::<Listen>(from_fn(listen::listen))
@@ -166,4 +169,9 @@ impl fmt::Debug for Tasks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tasks").field("ttl", &self.ttl).finish_non_exhaustive()
     }
+}
+
+/// Locks `mutex` even if a thread panicked while holding it. No user code runs under a lock here.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

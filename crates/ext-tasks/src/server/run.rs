@@ -4,60 +4,66 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_server::{BoxFuture, Call, Detached, Reply, StoreError};
+use compere_server::{BoxFuture, Call, Detached, Reply, Shutdown, StoreError};
 use compere_types::methods::Progressed;
 use compere_types::{ErrorObject, RawJson, excerpt};
 use futures_util::StreamExt;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::task::JoinSet;
 use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::Engine;
-use super::desk::Desk;
-use super::launch::Leash;
-use super::ledger::Record;
+use super::channel::TaskChannel;
+use super::launch::CancelOnDrop;
+use super::record::{Record, server_stopped};
 
 /// The least time between two status messages, since each is a write to the store.
 const MESSAGE_GAP: Duration = Duration::from_millis(250);
 
 pub(super) struct Run {
     pub(super) engine: Arc<Engine>,
-    pub(super) desk: Arc<Desk>,
+    pub(super) channel: Arc<TaskChannel>,
     pub(super) call: Call,
     pub(super) owner: Option<String>,
-    pub(super) _turn: OwnedSemaphorePermit,
+    pub(super) _permit: OwnedSemaphorePermit,
 }
 
 impl Run {
     pub(super) async fn drive(
         self,
         work: BoxFuture<'static, Result<Reply, ErrorObject>>,
-        leash: Leash,
+        detached: CancelOnDrop,
+        shutdown: Shutdown,
     ) {
         tokio::select! {
-            () = self.see_through(work, leash) => {}
+            () = self.run_to_end(work, detached, shutdown) => {}
             never = self.hold_lease() => match never {},
             // The store ends a task too, but may be out of reach.
             () = sleep(self.engine.settings.ttl) => {}
         }
-        self.desk.close();
+        self.channel.close();
     }
 
-    async fn see_through(
+    async fn run_to_end(
         &self,
         work: BoxFuture<'static, Result<Reply, ErrorObject>>,
-        mut leash: Leash,
+        mut detached: CancelOnDrop,
+        shutdown: Shutdown,
     ) {
         // On a task of its own, so that a body which is slow to yield does not cost the lease.
-        let mut body = JoinSet::new();
-        body.spawn(work.in_current_span());
+        let mut body = AbortOnDropHandle::new(tokio::spawn(work.in_current_span()));
         let outcome = tokio::select! {
-            Some(outcome) = body.join_next() => outcome,
-            () = self.keep_in_step() => return,
-            never = self.note_progress(&mut leash.call) => match never {},
+            biased;
+            outcome = &mut body => outcome,
+            stopped = self.stopped_by(&shutdown) => {
+                drop((body, detached));
+                return self.settle(Err(stopped)).await;
+            }
+            () = self.sync_with_store() => return,
+            never = self.note_progress(&mut detached.call) => match never {},
         };
-        leash.is_finished = true;
+        detached.is_finished = true;
         let outcome = match outcome {
             Ok(Ok(Reply::InputRequired(_))) => Err(ErrorObject::internal(
                 "A task cannot return `InputRequired`. Ask in a resolver, or with `CurrentTask`.",
@@ -71,26 +77,40 @@ impl Run {
         self.settle(self.call.encode(outcome)).await;
     }
 
+    /// Waits until a shutdown can no longer wait for this task, and gives the error that it ends with.
+    async fn stopped_by(&self, shutdown: &Shutdown) -> ErrorObject {
+        // The answer may take minutes, and may have no way to this process.
+        let at_a_question = async {
+            shutdown.started().await;
+            self.channel.question_is_open().await;
+        };
+        tokio::select! {
+            () = at_a_question => {}
+            () = shutdown.time_is_up() => {}
+        }
+        server_stopped()
+    }
+
     /// Returns when the task has ended elsewhere: it was cancelled, given up, or has expired.
-    async fn keep_in_step(&self) {
+    async fn sync_with_store(&self) {
         loop {
-            match self.edit(|record| self.desk.copy_to(record)).await {
+            match self.edit(|record| self.channel.copy_to(record)).await {
                 Ok(Some(record)) if !record.task.status.is_terminal() => {
-                    self.desk.hand_over(record.answers);
+                    self.channel.deliver_answers(record.answers);
                     tokio::select! {
-                        () = self.desk.touched.notified() => {}
-                        () = self.engine.changed(&self.desk.id, record.revision) => {}
+                        () = self.channel.updated.notified() => {}
+                        () = self.engine.changed(&self.channel.id, record.revision) => {}
                     }
                 }
                 Ok(_) => return,
                 Err(full @ StoreError::Full(_)) => {
                     let stopped = full.refuse("The task was stopped at a question.");
-                    if self.edit_to(&Err(stopped)).await.is_ok() {
+                    if self.write_outcome(&Err(stopped)).await.is_ok() {
                         return;
                     }
-                    sleep(self.engine.settings.beat()).await;
+                    sleep(self.engine.settings.renewal_interval()).await;
                 }
-                Err(error) => self.wait_out(&error).await,
+                Err(error) => self.pause_after(&error).await,
             }
         }
     }
@@ -98,24 +118,25 @@ impl Run {
     /// Writes the outcome, however long the store is away: the work cannot be done again.
     async fn settle(&self, mut outcome: Result<RawJson, ErrorObject>) {
         let mut may_shrink = true;
-        while let Err(error) = self.edit_to(&outcome).await {
+        while let Err(error) = self.write_outcome(&outcome).await {
             match error {
-                StoreError::Full(_) if std::mem::take(&mut may_shrink) => {
+                StoreError::Full(_) if may_shrink => {
+                    may_shrink = false;
                     outcome = Err(error.refuse("The task ran, but its result could not be kept."));
                 }
-                error => self.wait_out(&error).await,
+                error => self.pause_after(&error).await,
             }
         }
     }
 
     async fn hold_lease(&self) -> Infallible {
         let settings = &self.engine.settings;
-        sleep(settings.beat()).await;
+        sleep(settings.renewal_interval()).await;
         loop {
-            let renewal = settings.store.renew(&self.desk.id, settings.lease);
+            let renewal = settings.store.renew(&self.channel.id, settings.lease);
             match self.engine.in_time(renewal).await {
-                Ok(()) => sleep(settings.beat()).await,
-                Err(error) => self.wait_out(&error).await,
+                Ok(()) => sleep(settings.renewal_interval()).await,
+                Err(error) => self.pause_after(&error).await,
             }
         }
     }
@@ -125,7 +146,7 @@ impl Run {
         let mut batches = notifications.ready_chunks(1024);
         while let Some(batch) = batches.next().await {
             if let Some(update) = batch.iter().rev().find_map(|it| it.read::<Progressed>()) {
-                self.desk.say(match (update.message, update.total) {
+                self.channel.set_status_message(match (update.message, update.total) {
                     (Some(message), _) => excerpt(&message).into_owned(),
                     (None, Some(total)) => format!("{} of {total}", update.progress),
                     (None, None) => update.progress.to_string(),
@@ -137,15 +158,18 @@ impl Run {
     }
 
     async fn edit(&self, change: impl Fn(&mut Record)) -> Result<Option<Record>, StoreError> {
-        self.engine.edit(&self.desk.id, self.owner.as_deref(), change).await
+        self.engine.edit(&self.channel.id, self.owner.as_deref(), change).await
     }
 
-    async fn edit_to(&self, outcome: &Result<RawJson, ErrorObject>) -> Result<(), StoreError> {
+    async fn write_outcome(
+        &self,
+        outcome: &Result<RawJson, ErrorObject>,
+    ) -> Result<(), StoreError> {
         self.edit(|record| record.settle(outcome.clone())).await.map(drop)
     }
 
-    async fn wait_out(&self, error: &StoreError) {
+    async fn pause_after(&self, error: &StoreError) {
         tracing::warn!(%error, "The store of tasks failed, and is tried again");
-        sleep(self.engine.settings.beat().min(Duration::from_secs(1))).await;
+        sleep(self.engine.settings.renewal_interval().min(Duration::from_secs(1))).await;
     }
 }

@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use crate::lock;
 use compere_client::{Client, Error};
-use compere_server::Server;
-use compere_transport::lock;
+use compere_server::Call;
 use compere_types::{Change, ErrorObject, SubscriptionFilter};
 use futures_util::future::join_all;
 use tokio::sync::watch;
 
-use super::Task;
+use tokio_util::task::AbortOnDropHandle;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -42,7 +42,7 @@ struct State {
 struct Follower {
     /// Closed once the first try at listening has ended, well or badly.
     started: watch::Receiver<()>,
-    _task: Task,
+    _task: AbortOnDropHandle<()>,
 }
 
 /// A connection that is listened to until this is dropped.
@@ -56,13 +56,9 @@ impl Changes {
         Self { state: Arc::default(), publish: Arc::default(), limit, next_source: 0.into() }
     }
 
-    /// A layer first meets its server in a call. No one can be listening before that.
-    pub(super) fn publish_to(&self, server: impl FnOnce() -> Option<Server>) {
-        if self.publish.get().is_none()
-            && let Some(server) = server()
-        {
-            let _ = self.publish.set(Box::new(server.publisher()));
-        }
+    /// A source first meets its server in a call. No caller has anything to refresh before that.
+    pub(super) fn publish_to(&self, call: &Call) {
+        self.publish.get_or_init(|| Box::new(call.server().publisher()));
     }
 
     pub(super) async fn add_source(&self, client: Client) -> Source {
@@ -99,7 +95,7 @@ impl Changes {
                     followers.entry((source, topic.clone())).or_insert_with(|| {
                         let (starting, started) = watch::channel(());
                         let work = follow(client.clone(), topic, self.publish.clone(), starting);
-                        Follower { started, _task: Task::spawn(work) }
+                        Follower { started, _task: AbortOnDropHandle::new(tokio::spawn(work)) }
                     });
                 }
             }
@@ -138,13 +134,6 @@ async fn follow(client: Client, topic: Topic, publish: Publish, starting: watch:
         }
         tokio::time::sleep(pause).await;
         pause = (2 * pause).min(LONGEST_PAUSE);
-    }
-}
-
-impl Watching {
-    /// Goes on watching for as long as the gateway runs.
-    pub(super) fn keep(mut self) {
-        self.1.clear();
     }
 }
 

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use compere_client::{Client, Error, PendingCall};
-use compere_seal::{Binding, Rejection};
-use compere_server::{Call, FromCall, Log, Reply};
+use compere_server::{Call, FromCall, Log, Reply, RoundSealer};
 use compere_types::jsonrpc::{Notification, Params};
 use compere_types::methods::{
     CallTool, Cancelled, Complete, GetPrompt, Logged, Method, Notice, Progressed, ReadResource,
@@ -12,7 +11,7 @@ use compere_types::methods::{
 use compere_types::{
     CallToolResult, Change, ErrorCode, ErrorObject, InputRequired, RawJson, RawObject, meta,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Remote;
 use super::parked::{Flight, Step};
@@ -21,8 +20,7 @@ use super::pool::Terms;
 /// The caller decides how long a call may be silent, and cancels it. This is only the ceiling.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60 * 60);
 
-pub(super) const UPSTREAM_FAILED: &str =
-    "The upstream server failed. The gateway's log has the cause.";
+const UPSTREAM_FAILED: &str = "The upstream server failed. The gateway's log has the cause.";
 
 impl Remote {
     /// One round of a call.
@@ -31,13 +29,16 @@ impl Remote {
         call: &Call,
         mut params: Params,
     ) -> Result<Reply, ErrorObject> {
-        let state = self.open_state(call).await.map_err(|cause| invalid_state(call, cause))?;
+        self.changes.publish_to(call);
+        let sealer = self.round_sealer(call);
+        // As JSON, since an empty state is not the same as none.
+        let state = sealer.open::<Option<String>>().await?.flatten();
         params.fields.remove("requestState");
         let terms = Terms::of(call);
         let step = if self.needs_own_connection(&terms) {
             params.fields.remove("inputResponses");
             let flight = match state {
-                Some(ticket) => self.parked.resume(&ticket, call)?,
+                Some(ticket) => self.parked.resume(&ticket, call, &sealer)?,
                 None => {
                     let lease = self.lease(terms).await?;
                     let request = self.request(lease.client(), call, params);
@@ -53,7 +54,7 @@ impl Remote {
             Step::Done(request.once().await.map_err(failed)?)
         };
         match step {
-            Step::Asked(asked) => self.seal_state(call, asked).await,
+            Step::Asked(asked) => seal_state(&sealer, asked).await,
             Step::Done(result) => {
                 let mut members = result.members().map_err(unreadable)?;
                 let Some(kind) = members.remove("resultType") else { return reply(call, members) };
@@ -62,7 +63,7 @@ impl Remote {
                 }
                 let mut asked: InputRequired = members.to_json().decode().map_err(unreadable)?;
                 asked.meta.iter_mut().for_each(|members| drop(members.remove(meta::SERVER_INFO)));
-                self.seal_state(call, asked).await
+                seal_state(&sealer, asked).await
             }
         }
     }
@@ -106,38 +107,22 @@ impl Remote {
     }
 
     /// The upstream sees one client, so it is here that state is bound to the caller.
-    fn binding(&self, call: &Call) -> Binding {
-        let arguments = call.params().fields.decode_key::<Value>("arguments");
-        let mut arguments = arguments.ok().flatten().unwrap_or_default();
-        arguments.sort_all_objects();
-        let parts = [
-            self.prefix.add(call.method()),
-            call.name().unwrap_or_default().into(),
-            arguments.to_string(),
-        ];
-        Binding::new("gateway")
-            .principal(call.identity().as_deref())
-            .request(&parts.each_ref().map(String::as_bytes))
+    fn round_sealer(&self, call: &Call) -> RoundSealer {
+        let sealer = RoundSealer::within(call, "gateway", &self.prefix.add(""))
+            .timeout(self.settings.round_timeout);
+        match &self.settings.sealer {
+            Some(own) => sealer.sealer(own.clone()),
+            None => sealer,
+        }
     }
+}
 
-    pub(super) async fn open_state(&self, call: &Call) -> Result<Option<String>, Rejection> {
-        let Some(token) = call.params().fields.get("requestState") else { return Ok(None) };
-        let token = token.to_str().ok_or(Rejection::Malformed)?;
-        let opened = self.sealer.open(&self.binding(call), &token).await?;
-        serde_json::from_slice(&opened.payload).map_err(|_| Rejection::Malformed)
-    }
-
-    async fn seal_state(&self, call: &Call, asked: InputRequired) -> Result<Reply, ErrorObject> {
-        let expires = self.sealer.now() + self.settings.round_timeout;
-        // As JSON, since an empty state is not the same as none.
-        let state = json!(asked.request_state).to_string();
-        let sealed = self.sealer.seal(&self.binding(call), expires, state.as_bytes()).await;
-        let sealed = sealed.map_err(|error| {
-            tracing::error!(%error, "State could not be sealed");
-            ErrorObject::internal("Internal error")
-        })?;
-        Ok(Reply::InputRequired(asked.request_state(sealed)))
-    }
+async fn seal_state(sealer: &RoundSealer, asked: InputRequired) -> Result<Reply, ErrorObject> {
+    let sealed = sealer.seal(&asked.request_state).await.map_err(|error| {
+        tracing::error!(%error, "State could not be sealed");
+        ErrorObject::internal("Internal error")
+    })?;
+    Ok(Reply::InputRequired(asked.request_state(sealed)))
 }
 
 /// A typed reply, which the server then fits to the caller's revision.
@@ -206,10 +191,4 @@ fn is_about_the_hop(error: &ErrorObject) -> bool {
 
 pub(super) fn unreadable(cause: impl ToString) -> ErrorObject {
     failed(Error::BadAnswer(compere_types::excerpt(&cause.to_string()).into()))
-}
-
-pub(super) fn invalid_state(call: &Call, cause: impl std::fmt::Display) -> ErrorObject {
-    tracing::warn!("requestState rejected on {}: {cause}", call.method());
-    ErrorObject::invalid_params("Invalid or expired requestState")
-        .data(json!({ "reason": "invalid_request_state" }))
 }

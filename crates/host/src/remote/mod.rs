@@ -1,6 +1,6 @@
 //! Composition: another server's tools, prompts and resources, served as a server's own.
 //!
-//! It is a layer that answers the calls that are the upstream's and passes the rest on. Callers are
+//! It is a `Source`, which the server asks for whatever it does not have itself. Callers are
 //! "downstream". Nothing of a call's HTTP request is looked at, so no token of theirs goes further.
 
 mod changes;
@@ -8,15 +8,14 @@ mod forward;
 mod lists;
 mod parked;
 mod pool;
-mod route;
+mod source;
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use compere_client::{Client, ClientBuilder, Error, Target};
-use compere_seal::{Codec, KeyRing, Sealer};
-use compere_server::{Server, ServerBuilder, from_fn};
+use compere_seal::{Codec, Sealer};
+use compere_server::{Server, ServerBuilder};
 use compere_types::Implementation;
 
 use self::changes::{Changes, Source};
@@ -45,14 +44,14 @@ pub struct Remote {
     parked: Parked,
     changes: Changes,
     _source: Source,
-    sealer: Sealer,
     settings: RemoteBuilder,
 }
 
 /// The settings of a [`Remote`].
 pub struct RemoteBuilder {
     client: Box<dyn Fn() -> ClientBuilder + Send + Sync>,
-    codec: Arc<dyn Codec>,
+    /// Only if it is not the server's own.
+    sealer: Option<Sealer>,
     max_connections: usize,
     max_subscriptions: usize,
     queue_timeout: Duration,
@@ -69,7 +68,7 @@ impl Remote {
     pub fn builder() -> RemoteBuilder {
         RemoteBuilder {
             client: Box::new(default_client),
-            codec: Arc::new(KeyRing::generate()),
+            sealer: None,
             max_connections: 8,
             // Each is a stream to a modern upstream, and HTTP/2 servers allow about 100 at once.
             max_subscriptions: 64,
@@ -79,11 +78,10 @@ impl Remote {
     }
 
     /// Adds it to `server`, with its tools and prompts named `prefix_name`. Resources keep their
-    /// URIs, and one of the server's own comes first. Layers that were added before this see its
-    /// calls.
+    /// URIs, and one of the server's own comes first.
     #[must_use]
     pub fn mount(self, prefix: &str, server: ServerBuilder) -> ServerBuilder {
-        Self { prefix: Prefix::new(prefix), ..self }.add_to(server)
+        server.dynamic().source(Self { prefix: Prefix::new(prefix), ..self })
     }
 
     /// A server that stands in for it, under the same name.
@@ -97,12 +95,7 @@ impl Remote {
         server = info.website_url.into_iter().fold(server, ServerBuilder::website_url);
         server = info.icons.into_iter().flatten().fold(server, ServerBuilder::icon);
         server = self.shared.instructions().into_iter().fold(server, ServerBuilder::instructions);
-        self.add_to(server)
-    }
-
-    fn add_to(self, server: ServerBuilder) -> ServerBuilder {
-        let remote = Arc::new(self);
-        server.dynamic().layer(from_fn(move |call, next| remote.clone().route(call, next)))
+        server.source(self)
     }
 }
 
@@ -114,11 +107,10 @@ impl RemoteBuilder {
         Self { client: Box::new(client), ..self }
     }
 
-    /// Seals the state between rounds with `codec`, such as a `KeyRing` that replicas share. By
-    /// default the key is this process's own.
+    /// Seals the state between rounds with `codec`, and not with the keys of the server's `Fleet`.
     #[must_use]
     pub fn codec(self, codec: impl Codec) -> Self {
-        Self { codec: Arc::new(codec), ..self }
+        Self { sealer: Some(Sealer::new(codec, "compere-host")), ..self }
     }
 
     /// Sets how many connections to a legacy upstream are kept for callers who can be asked or who
@@ -160,7 +152,6 @@ impl RemoteBuilder {
             parked: Parked::default(),
             changes,
             _source,
-            sealer: Sealer::new(self.codec.clone(), "compere-host"),
             settings: self,
         })
     }
@@ -180,20 +171,5 @@ impl fmt::Debug for Remote {
 impl fmt::Debug for RemoteBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RemoteBuilder").finish_non_exhaustive()
-    }
-}
-
-/// A task that ends when this is dropped.
-struct Task(tokio::task::AbortHandle);
-
-impl Task {
-    fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(tokio::spawn(work).abort_handle())
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }

@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use crate::lock;
 use compere_client::{Error, PendingCall};
-use compere_server::Call;
-use compere_transport::{BoxFuture, lock};
+use compere_server::{Call, RoundSealer};
+use compere_transport::BoxFuture;
 use compere_types::methods::{self, Notice, Progressed};
 use compere_types::{ErrorObject, InputRequired, InputResponses, RawJson};
 
-use super::Task;
-use super::forward::{failed, invalid_state};
+use super::forward::failed;
 use super::pool::{Lease, Question};
+use tokio_util::task::AbortOnDropHandle;
 
 /// The key of the one question in each round.
 const KEY: &str = "question";
@@ -34,7 +35,7 @@ pub(super) struct Flight {
 
 /// The flights that wait for an answer. Each holds a lease, so there are only as many as those.
 #[derive(Default)]
-pub(super) struct Parked(Arc<Mutex<HashMap<String, (Flight, Task)>>>);
+pub(super) struct Parked(Arc<Mutex<HashMap<String, (Flight, AbortOnDropHandle<()>)>>>);
 
 impl Flight {
     pub(super) fn start(mut lease: Lease, call: &Call, request: PendingCall<RawJson>) -> Self {
@@ -86,20 +87,25 @@ impl Parked {
         let ticket = u128::from_be_bytes(compere_seal::random()).to_string();
         let (table, key) = (Arc::downgrade(&self.0), ticket.clone());
         let mut flights = lock(&self.0);
-        let deadline = Task::spawn(async move {
+        let deadline = tokio::spawn(async move {
             tokio::time::sleep(timeout).await;
             drop(table.upgrade().and_then(|table| lock(&table).remove(&key)));
         });
-        flights.insert(ticket.clone(), (flight, deadline));
+        flights.insert(ticket.clone(), (flight, AbortOnDropHandle::new(deadline)));
         ticket
     }
 
     /// Gives the upstream the answer in `call`. Without one, the question stays open.
-    pub(super) fn resume(&self, ticket: &str, call: &Call) -> Result<Flight, ErrorObject> {
+    pub(super) fn resume(
+        &self,
+        ticket: &str,
+        call: &Call,
+        sealer: &RoundSealer,
+    ) -> Result<Flight, ErrorObject> {
         let answers = call.params().fields.decode_key::<InputResponses>("inputResponses");
         let answers = answers.map_err(|error| ErrorObject::undecodable_params(&error))?;
         let found = lock(&self.0).remove(ticket);
-        let (mut flight, _) = found.ok_or_else(|| invalid_state(call, "spent"))?;
+        let (mut flight, _) = found.ok_or_else(|| sealer.reject("spent"))?;
         flight.lease.seat().show_to(Some(call.clone()));
         if let Some(answer) = answers.and_then(|mut answers| answers.remove(KEY))
             && let Some(question) = flight.open.take()

@@ -5,9 +5,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use crate::lock;
 use compere_client::{Client, ClientBuilder};
 use compere_server::Call;
-use compere_transport::lock;
 use compere_types::methods::{Notice, Progressed};
 use compere_types::{
     ClientCapabilities, ErrorObject, InputKind, InputRequest, ListRootsResult, LogLevel,

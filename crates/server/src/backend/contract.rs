@@ -26,7 +26,7 @@ use futures_util::future::join_all;
 use futures_util::stream::BoxStream;
 use tokio::time::{sleep, timeout};
 
-use super::{Bus, Sessions, SpentFlows, Stored, Streams};
+use super::{Bus, Sessions, SpentFlows, StoreFuture, Streams};
 
 const LONG: Duration = Duration::from_secs(60);
 /// The life of whatever must be seen to expire, and what a slow backend has to spare.
@@ -144,10 +144,10 @@ pub async fn spent_flows(one: &dyn SpentFlows, other: &dyn SpentFlows) {
 }
 
 fn keys<const N: usize>() -> [String; N] {
-    std::array::from_fn(|_| format!("contract:{}", crate::hex(&compere_seal::random::<16>())))
+    std::array::from_fn(|_| format!("contract:{}", crate::core::hex(&compere_seal::random::<16>())))
 }
 
-async fn must<T>(work: Stored<'_, T>) -> T {
+async fn must<T>(work: StoreFuture<'_, T>) -> T {
     work.await.unwrap_or_else(|error| panic!("the backend must work, but {error}"))
 }
 

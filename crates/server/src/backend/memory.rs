@@ -5,12 +5,12 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use compere_transport::lock;
+use compere_transport::__private::lock;
 use futures_util::stream::{self, BoxStream};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::{Bus, Sessions, SpentFlows, StoreError, Stored, Streams};
+use super::{Bus, Sessions, SpentFlows, StoreError, StoreFuture, Streams};
 
 const BACKLOG: usize = 1024;
 /// Keeps every deadline within what a clock can hold.
@@ -56,8 +56,12 @@ impl MemoryBackend {
         *state = State { is_down, entries_made, losses: losses + 1, ..State::default() };
     }
 
-    fn with<'a, T: Send + 'a>(&self, act: impl FnOnce(&mut State, Instant) -> T) -> Stored<'a, T> {
-        let (mut state, now) = (lock(&self.0), Instant::now());
+    fn with<'a, T: Send + 'a>(
+        &self,
+        act: impl FnOnce(&mut State, Instant) -> T,
+    ) -> StoreFuture<'a, T> {
+        let mut state = lock(&self.0);
+        let now = Instant::now();
         state.rows.retain(|_, (expires, _)| *expires > now);
         state.logs.retain(|_, (expires, _)| *expires > now);
         state.spent.retain(|_, expires| *expires > now);
@@ -74,7 +78,7 @@ impl Sessions for MemoryBackend {
         key: &'a str,
         row: &'a BTreeMap<String, String>,
         keep: Duration,
-    ) -> Stored<'a, ()> {
+    ) -> StoreFuture<'a, ()> {
         self.with(|state, now| {
             drop(state.rows.insert(key.into(), (now + keep.min(LONGEST), row.clone())))
         })
@@ -84,7 +88,7 @@ impl Sessions for MemoryBackend {
         &'a self,
         key: &'a str,
         keep: Duration,
-    ) -> Stored<'a, Option<BTreeMap<String, String>>> {
+    ) -> StoreFuture<'a, Option<BTreeMap<String, String>>> {
         self.with(|state, now| {
             let (expires, row) = state.rows.get_mut(key)?;
             *expires = now + keep.min(LONGEST);
@@ -92,22 +96,28 @@ impl Sessions for MemoryBackend {
         })
     }
 
-    fn set<'a>(&'a self, key: &'a str, field: &'a str, value: Option<&'a str>) -> Stored<'a, ()> {
+    fn set<'a>(
+        &'a self,
+        key: &'a str,
+        field: &'a str,
+        value: Option<&'a str>,
+    ) -> StoreFuture<'a, ()> {
         self.with(|state, _| {
-            state.rows.get_mut(key).map(|(_, row)| match value {
+            let Some((_, row)) = state.rows.get_mut(key) else { return };
+            match value {
                 Some(value) => row.insert(field.into(), value.into()),
                 None => row.remove(field),
-            });
+            };
         })
     }
 
-    fn remove<'a>(&'a self, key: &'a str) -> Stored<'a, ()> {
+    fn remove<'a>(&'a self, key: &'a str) -> StoreFuture<'a, ()> {
         self.with(|state, _| drop(state.rows.remove(key)))
     }
 }
 
 impl Bus for MemoryBackend {
-    fn publish<'a>(&'a self, topic: &'a str, event: &'a str) -> Stored<'a, ()> {
+    fn publish<'a>(&'a self, topic: &'a str, event: &'a str) -> StoreFuture<'a, ()> {
         self.with(|state, _| {
             state.subscribers.retain(|(topics, sender)| {
                 !topics.iter().any(|own| own == topic) || sender.try_send(event.into()).is_ok()
@@ -115,7 +125,10 @@ impl Bus for MemoryBackend {
         })
     }
 
-    fn subscribe<'a>(&'a self, topics: &'a [String]) -> Stored<'a, BoxStream<'static, String>> {
+    fn subscribe<'a>(
+        &'a self,
+        topics: &'a [String],
+    ) -> StoreFuture<'a, BoxStream<'static, String>> {
         self.with(|state, _| {
             let (sender, mut receiver) = mpsc::channel(BACKLOG);
             state.subscribers.push((topics.to_vec(), sender));
@@ -130,7 +143,7 @@ impl Streams for MemoryBackend {
         key: &'a str,
         entry: Option<&'a str>,
         keep: Duration,
-    ) -> Stored<'a, ()> {
+    ) -> StoreFuture<'a, ()> {
         self.with(|state, now| {
             state.entries_made += 1;
             let (expires, log) = state.logs.entry(key.into()).or_insert((now, VecDeque::new()));
@@ -144,7 +157,7 @@ impl Streams for MemoryBackend {
         &'a self,
         key: &'a str,
         after: Option<&'a str>,
-    ) -> Stored<'a, Option<Vec<(String, String)>>> {
+    ) -> StoreFuture<'a, Option<Vec<(String, String)>>> {
         self.with(|state, _| {
             let entries = state.logs.get(key)?.1.iter();
             Some(entries.filter(|(cursor, _)| Some(cursor.as_str()) > after).cloned().collect())
@@ -153,18 +166,18 @@ impl Streams for MemoryBackend {
 }
 
 impl SpentFlows for MemoryBackend {
-    fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> Stored<'a, bool> {
+    fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> StoreFuture<'a, bool> {
         self.with(|state, now| {
             !state.spent.contains_key(key)
                 && state.spent.insert(key.into(), now + keep.min(LONGEST)).is_none()
         })
     }
 
-    fn is_spent<'a>(&'a self, key: &'a str) -> Stored<'a, bool> {
+    fn is_spent<'a>(&'a self, key: &'a str) -> StoreFuture<'a, bool> {
         self.with(|state, _| state.spent.contains_key(key))
     }
 
-    fn epoch<'a>(&'a self, _: &'a str, _: Duration) -> Stored<'a, String> {
+    fn epoch<'a>(&'a self, _: &'a str, _: Duration) -> StoreFuture<'a, String> {
         self.with(|state, _| state.losses.to_string())
     }
 }

@@ -41,18 +41,17 @@ impl Response {
         out
     }
 
-    /// The same text in pieces, if the result is so large that it had better not be copied.
-    #[doc(hidden)]
-    pub fn encode_in_pieces(&self) -> Option<[Bytes; 3]> {
-        let result = self.outcome.as_ref().ok().filter(|it| it.as_str().len() > 16 << 10)?;
-        let start = open(self.id.as_ref(), 0) + RESULT;
-        Some([start.into(), result.to_bytes(), "}".into()])
-    }
-
     /// The responses to a batch, as one JSON array.
     pub fn encode_batch(responses: &[Self]) -> String {
         format!("[{}]", responses.iter().map(Self::encode).collect::<Vec<_>>().join(","))
     }
+}
+
+/// The text of `response` in pieces, if its result is so large that it had better not be copied.
+pub fn encode_in_pieces(response: &Response) -> Option<[Bytes; 3]> {
+    let result = response.outcome.as_ref().ok().filter(|it| it.as_str().len() > 16 << 10)?;
+    let start = open(response.id.as_ref(), 0) + RESULT;
+    Some([start.into(), result.to_bytes(), "}".into()])
 }
 
 impl Params {

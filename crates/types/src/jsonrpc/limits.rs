@@ -71,16 +71,6 @@ impl Limits {
         ))
     }
 
-    /// The refusal of one call too many.
-    #[doc(hidden)]
-    pub fn too_many_calls(&self) -> ErrorObject {
-        ErrorObject::internal(format!(
-            "Too many calls in flight: the limit is {}. Wait for one to end, or raise \
-             `Limits::max_calls_in_flight`.",
-            self.max_calls_in_flight
-        ))
-    }
-
     pub(super) fn too_deep(&self) -> ErrorObject {
         ErrorObject::invalid_request(format!(
             "Message nested too deeply: `Limits::max_nesting` is {}. Send flatter JSON.",

@@ -12,7 +12,7 @@
 //! assert_eq!(Message::from(request).encode(), line);
 //! ```
 
-mod encode;
+pub(crate) mod encode;
 mod id;
 mod limits;
 mod outline;

@@ -81,7 +81,7 @@ pub(crate) async fn pair() -> (Replica, Replica, MemoryBackend) {
     let backend = MemoryBackend::default();
     let [one, other] = [(); 2].map(|()| Replica::new(bistro(keys().backend(backend.clone()))));
     for replica in [&one, &other] {
-        replica.server.can_listen().await.unwrap();
+        replica.join_bus().await;
     }
     (one, other, backend)
 }
@@ -95,6 +95,17 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
+    /// Waits until the replica is on the bus.
+    pub(crate) async fn join_bus(&self) {
+        for _ in 0..100 {
+            if self.readiness().await.1["backend"] == "up" {
+                return;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+        panic!("the replica did not join the bus");
+    }
+
     pub(crate) fn new(builder: ServerBuilder) -> Self {
         let kitchen = Arc::<Kitchen>::default();
         let server = builder.state(kitchen.clone()).build().unwrap();

@@ -1,0 +1,133 @@
+//! Answers a POST: with JSON if its response comes first, and otherwise with a stream of events.
+
+use std::fmt;
+
+use compere_server::{Event, Events};
+use compere_types::jsonrpc::{self, Message, Packet};
+use compere_types::methods::{Listen, Method};
+use compere_types::{ErrorCode, headers};
+use futures_util::StreamExt;
+use http::{HeaderValue, StatusCode};
+
+use crate::builder::Settings;
+use crate::request::{Accepts, Head, read_body};
+use crate::respond::{Outcome, Refusal, Response, accepted, event_stream, json};
+use crate::service::Shared;
+use crate::{access, old_sse};
+
+pub(crate) async fn post(
+    shared: &Shared,
+    head: Head,
+    body: impl http_body::Body<Error: fmt::Display>,
+) -> Outcome {
+    head.check_post()?;
+    let settings = &shared.settings;
+    let limits = shared.endpoint.server().limits();
+    let packet = Packet::parse(read_body(body, &limits, settings.body_timeout).await?, &limits);
+    if let Some(id) = old_sse::session_id(settings, &head) {
+        // Boxed, so that other requests do not carry the room for this.
+        return Box::pin(old_sse::post(shared, id, head, packet)).await;
+    }
+
+    let listen = match &packet {
+        Packet::One(Ok(Message::Request(request))) if request.method() == Listen::NAME => {
+            Some((request.id.clone(), access::expiry(&head.context)))
+        }
+        _ => None,
+    };
+    let Head { mut context, accepts, .. } = head;
+    let mut may_stream = true;
+    if let Some(reason) = settings.why_no_stream(accepts) {
+        context = context.response_only(reason);
+        may_stream = false;
+    }
+    let mut events = shared.endpoint.receive(packet, context).await?;
+    if events.is_empty() {
+        return Ok(accepted());
+    }
+    let mut expiry = None;
+    if let Some((id, token_expiry)) = listen
+        && events.is_modern()
+    {
+        if !accepts.events {
+            return Err(Refusal::not_acceptable().with_id(id));
+        }
+        // A stream of changes is a stream even on a server that is `json_only`.
+        may_stream = true;
+        expiry = token_expiry;
+    }
+
+    let session_id = events.new_session_id().and_then(|id| HeaderValue::try_from(id).ok());
+    let mut response = match start(&mut events, settings, may_stream).await {
+        Start::Answer(answer) => respond(settings, accepts, answer, events),
+        // A cancelled call has no response, which only a stream can express.
+        Start::Cancelled if !accepts.events => accepted(),
+        Start::Cancelled => event_stream(settings, futures_util::stream::empty()),
+        Start::Stream(first) => {
+            event_stream(settings, access::until(expiry, events.into_stream(first)))
+        }
+    };
+    if let Some(id) = session_id {
+        response.headers_mut().insert(headers::SESSION_ID, id);
+    }
+    Ok(response)
+}
+
+/// How the events of one POST turned out to start.
+enum Start {
+    /// With the response, or with all those of a batch.
+    Answer(Event),
+    Cancelled,
+    /// With this notification or question, or with silence until a keep-alive was due.
+    Stream(Option<Event>),
+}
+
+/// Waits until it is known whether JSON will do. Where the answer cannot be a stream, notifications
+/// are dropped.
+async fn start(events: &mut Events, settings: &Settings, may_stream: bool) -> Start {
+    loop {
+        let event = if may_stream {
+            match tokio::time::timeout(settings.keep_alive, events.next()).await {
+                Ok(event) => event,
+                Err(_) => return Start::Stream(None),
+            }
+        } else {
+            events.next().await
+        };
+        match event {
+            Some(answer @ (Event::Message(Message::Response(_)) | Event::Batch(_))) => {
+                return Start::Answer(answer);
+            }
+            Some(other) if may_stream => return Start::Stream(Some(other)),
+            Some(_) => {}
+            None => return Start::Cancelled,
+        }
+    }
+}
+
+fn respond(settings: &Settings, accepts: Accepts, answer: Event, events: Events) -> Response {
+    if let Some(challenge) = access::challenge(&answer) {
+        return challenge;
+    }
+    if let Event::Message(Message::Response(response)) = &answer {
+        let status = if events.is_modern() { modern_status(response) } else { StatusCode::OK };
+        // An error's status says more than its form, so even a client that takes only streams gets it.
+        if accepts.json || status != StatusCode::OK {
+            return json(status, response);
+        }
+    }
+    match answer {
+        Event::Batch(responses) if accepts.json => {
+            json(StatusCode::OK, jsonrpc::Response::encode_batch(&responses))
+        }
+        answer => event_stream(settings, events.into_stream(Some(answer))),
+    }
+}
+
+fn modern_status(response: &jsonrpc::Response) -> StatusCode {
+    match &response.outcome {
+        Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
+        Err(error) if error.code.is_modern() => StatusCode::BAD_REQUEST,
+        _ => StatusCode::OK,
+    }
+}

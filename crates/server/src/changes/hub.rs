@@ -1,0 +1,143 @@
+//! Carries one publish to every stream in this process that wants it, in either era.
+
+use std::collections::{HashSet, VecDeque};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+
+use compere_transport::__private::{Queue, lock};
+use compere_types::jsonrpc::Notification;
+use compere_types::{Change, ErrorObject};
+use futures_util::Stream;
+use slab::Slab;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+
+use super::{ChangeSettings, Interest};
+use crate::core::too_many_streams;
+
+pub(super) struct Hub {
+    max_streams: usize,
+    max_waiting: usize,
+    subscribers: Mutex<Slab<Arc<Subscriber>>>,
+}
+
+#[derive(Default)]
+struct Subscriber {
+    interest: Arc<Interest>,
+    waiting: Queue<Arc<Change>>,
+}
+
+/// The changes for one client. Dropping it leaves the hub.
+pub(crate) struct ChangeStream {
+    hub: Arc<Hub>,
+    key: usize,
+    subscriber: Arc<Subscriber>,
+    stop: Pin<Box<WaitForCancellationFutureOwned>>,
+}
+
+/// Ends one [`ChangeStream`] from outside, after the changes that are waiting in it.
+#[derive(Clone, Default)]
+pub(crate) struct StreamCloser(Arc<Subscriber>);
+
+impl Hub {
+    pub(super) fn new(settings: &ChangeSettings) -> Arc<Self> {
+        Arc::new(Self {
+            max_streams: settings.max_listen_streams,
+            max_waiting: settings.max_waiting_changes,
+            subscribers: Mutex::default(),
+        })
+    }
+
+    pub(super) fn subscribe(
+        self: &Arc<Self>,
+        interest: Arc<Interest>,
+        stop: CancellationToken,
+    ) -> Result<ChangeStream, ErrorObject> {
+        let mut subscribers = lock(&self.subscribers);
+        if subscribers.len() >= self.max_streams {
+            return Err(too_many_streams(self.max_streams));
+        }
+        let subscriber = Arc::new(Subscriber { interest, waiting: Queue::default() });
+        let key = subscribers.insert(subscriber.clone());
+        let stop = Box::pin(stop.cancelled_owned());
+        Ok(ChangeStream { hub: self.clone(), key, subscriber, stop })
+    }
+
+    pub(super) fn publish(&self, change: Change) {
+        let change = Arc::new(change);
+        for (_, subscriber) in lock(&self.subscribers).iter() {
+            if !subscriber.interest.contains(&change) {
+                continue;
+            }
+            let has_fit = subscriber.waiting.edit(|waiting| self.enqueue(waiting, &change));
+            if has_fit == Some(false) {
+                tracing::warn!(
+                    "Closing a listen stream that is {} changes behind. To allow more, raise \
+                     `max_waiting_changes`.",
+                    self.max_waiting
+                );
+                subscriber.waiting.close();
+            }
+        }
+    }
+
+    /// Adds `change` to those that wait for one stream, and says whether there was room.
+    fn enqueue(&self, waiting: &mut VecDeque<Arc<Change>>, change: &Arc<Change>) -> bool {
+        if waiting.len() >= self.max_waiting {
+            // A change only says to fetch again, so one that is already waiting covers a repeat.
+            if waiting.contains(change) {
+                return true;
+            }
+            let mut seen = HashSet::new();
+            waiting.retain(|change| seen.insert(change.clone()));
+        }
+        let has_room = waiting.len() < self.max_waiting;
+        if has_room {
+            waiting.push_back(change.clone());
+        }
+        has_room
+    }
+
+    pub(super) fn end_streams(&self) {
+        for (_, subscriber) in lock(&self.subscribers).iter() {
+            subscriber.waiting.close();
+        }
+    }
+}
+
+impl ChangeStream {
+    pub(crate) fn closer(&self) -> StreamCloser {
+        StreamCloser(self.subscriber.clone())
+    }
+}
+
+impl StreamCloser {
+    pub(crate) fn close(&self) {
+        self.0.waiting.close();
+    }
+
+    #[cfg(test)]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.0.waiting.is_closed()
+    }
+}
+
+impl Stream for ChangeStream {
+    type Item = Notification;
+
+    fn poll_next(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Notification>> {
+        if self.stop.as_mut().poll(context).is_ready() {
+            self.subscriber.waiting.close();
+        }
+        self.subscriber.waiting.poll_pop(context).map(|change| Some(change?.to_notification()))
+    }
+}
+
+impl Drop for ChangeStream {
+    fn drop(&mut self) {
+        lock(&self.hub.subscribers).remove(self.key);
+    }
+}

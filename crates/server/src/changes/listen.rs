@@ -1,0 +1,62 @@
+//! The life of a `subscriptions/listen` stream, which starts once the layers have admitted it.
+
+use std::sync::Arc;
+
+use compere_types::jsonrpc::Notification;
+use compere_types::methods::Acknowledged;
+use compere_types::{ErrorObject, ListenParams, RawJson, RawObject, RequestId, meta};
+use futures_util::StreamExt;
+use futures_util::future::try_join_all;
+use tokio_util::sync::CancellationToken;
+
+use super::{Changes, Interest};
+use crate::core::{Call, Handling, Reply, Subscription};
+
+impl Changes {
+    /// Answers `subscriptions/listen`: with an acknowledgement, then each change, and a result when
+    /// the server ends the stream or `stop` is cancelled.
+    pub(crate) async fn listen(
+        self: Arc<Self>,
+        call: Call,
+        stop: CancellationToken,
+    ) -> Result<Reply, ErrorObject> {
+        let id = call.id().clone();
+        // Nothing else of the request is kept, since the stream lives long.
+        match Handling::new(call).await? {
+            Reply::Subscription(subscription) => self.stream(&id, *subscription, stop).await,
+            reply => Ok(reply),
+        }
+    }
+
+    async fn stream(
+        &self,
+        id: &RequestId,
+        subscription: Subscription,
+        stop: CancellationToken,
+    ) -> Result<Reply, ErrorObject> {
+        let _held = subscription.take_held();
+        let work = subscription.take_work();
+        let outbox = subscription.outbox().clone();
+        let send = async |mut notification: Notification| {
+            notification.params.meta.insert(meta::SUBSCRIPTION_ID, RawJson::from(id));
+            outbox.deliver(notification).await;
+        };
+
+        self.check_reachable().await?;
+        let mut changes = self.subscribe(Arc::new(Interest::of(&subscription.filter)), stop)?;
+        send(Notification::of::<Acknowledged>(&ListenParams::new(subscription.filter))).await;
+        let forward = async {
+            while let Some(change) = changes.next().await {
+                send(change).await;
+            }
+        };
+        tokio::select! {
+            () = forward => {}
+            // Work that ends well leaves the stream open, since that is the client's to end.
+            Err(error) = try_join_all(work) => return Err(error),
+        }
+        let mut result = RawObject::default();
+        result.insert("_meta", serde_json::json!({ meta::SUBSCRIPTION_ID: id }));
+        Ok(Reply::Other(result))
+    }
+}

@@ -1,0 +1,182 @@
+//! The tools, resources and prompts that a server has now, in the order that they were added.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use compere_types::{Change, JsonObject, ResourceInfo, ServerCapabilities, excerpt};
+
+use super::Call;
+use crate::core::items::{Entry, Guarded, PromptEntry, ResourceEntry, TemplateEntry, ToolEntry};
+
+/// What no two items may share.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Key {
+    Tool(String),
+    Resource(String),
+    Prompt(String),
+}
+
+impl Key {
+    pub(crate) fn change(&self) -> Change {
+        match self {
+            Self::Tool(_) => Change::Tools,
+            Self::Resource(_) => Change::Resources,
+            Self::Prompt(_) => Change::Prompts,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    claimed: HashSet<Key>,
+    pub(crate) tools: Registry<ToolEntry>,
+    pub(crate) resources: Registry<ResourceEntry<ResourceInfo>>,
+    pub(crate) templates: Registry<TemplateEntry>,
+    pub(crate) prompts: Registry<PromptEntry>,
+    pub(crate) offers: Offers,
+}
+
+/// The kinds that the server declares. One that was declared stays so when its last item goes.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Offers {
+    pub(crate) tools: bool,
+    pub(crate) resources: bool,
+    pub(crate) prompts: bool,
+    pub(crate) completions: bool,
+}
+
+impl Offers {
+    /// Also offers the kinds that `capabilities` declares.
+    pub(crate) fn include(&mut self, capabilities: &ServerCapabilities) {
+        self.tools |= capabilities.has(&["tools"]);
+        self.resources |= capabilities.has(&["resources"]);
+        self.prompts |= capabilities.has(&["prompts"]);
+        self.completions |= capabilities.has(&["completions"]);
+    }
+
+    pub(crate) fn capabilities(self, extensions: &JsonObject) -> ServerCapabilities {
+        let mut capabilities = ServerCapabilities::default().with(&["logging"]);
+        let lists =
+            [("tools", self.tools), ("resources", self.resources), ("prompts", self.prompts)];
+        for (kind, _) in lists.into_iter().filter(|(_, is_offered)| *is_offered) {
+            capabilities = capabilities.with_setting(&[kind], "listChanged", true);
+        }
+        if self.resources {
+            capabilities = capabilities.with_setting(&["resources"], "subscribe", true);
+        }
+        if self.completions {
+            capabilities = capabilities.with(&["completions"]);
+        }
+        if !extensions.is_empty() {
+            capabilities.0.insert("extensions".into(), extensions.clone().into());
+        }
+        capabilities
+    }
+}
+
+impl Catalog {
+    pub(crate) fn new(all: bool) -> Self {
+        let offers = Offers { tools: all, resources: all, prompts: all, completions: all };
+        Self { offers, ..Self::default() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.claimed.is_empty()
+    }
+
+    pub(crate) fn claim(&mut self, key: Key) -> Result<(), String> {
+        match self.claimed.replace(key) {
+            None => Ok(()),
+            Some(Key::Tool(name)) => Err(format!("Tool already exists: {name}")),
+            Some(Key::Resource(uri)) => Err(format!("Resource already exists: {uri}")),
+            Some(Key::Prompt(name)) => Err(format!("Prompt already exists: {name}")),
+        }
+    }
+
+    pub(crate) fn insert(&mut self, entry: Entry) {
+        match entry {
+            Entry::Tool(tool) => {
+                self.offers.tools = true;
+                self.tools.insert(tool.listed.info.name.clone(), tool);
+            }
+            Entry::Resource(resource) => {
+                self.offers.resources = true;
+                self.resources.insert(resource.listed.info.uri.clone(), resource);
+            }
+            Entry::Template(template) => {
+                self.offers.resources = true;
+                self.offers.completions |= !template.completers.is_empty();
+                self.templates.insert(template.template.as_str().to_owned(), template);
+            }
+            Entry::Prompt(prompt) => {
+                self.offers.prompts = true;
+                self.offers.completions |= !prompt.completers.is_empty();
+                self.prompts.insert(prompt.listed.info.name.clone(), prompt);
+            }
+        }
+    }
+
+    pub(crate) fn remove(&mut self, key: &Key) -> Option<Entry> {
+        self.claimed.remove(key);
+        match key {
+            Key::Tool(name) => self.tools.remove(name).map(Entry::Tool),
+            Key::Prompt(name) => self.prompts.remove(name).map(Entry::Prompt),
+            Key::Resource(uri) => (self.resources.remove(uri).map(Entry::Resource))
+                .or_else(|| self.templates.remove(uri).map(Entry::Template)),
+        }
+    }
+}
+
+/// Items of one kind. Each has a place that never changes, so a cursor survives additions and
+/// removals.
+pub(crate) struct Registry<T> {
+    by_name: HashMap<String, (u64, Arc<T>)>,
+    by_place: BTreeMap<u64, Arc<T>>,
+    next_place: u64,
+    /// How many items are listed only for some callers.
+    hidden: usize,
+}
+
+impl<T> Default for Registry<T> {
+    fn default() -> Self {
+        Self { by_name: HashMap::new(), by_place: BTreeMap::new(), next_place: 0, hidden: 0 }
+    }
+}
+
+impl<T: Guarded> Registry<T> {
+    fn insert(&mut self, name: String, item: Arc<T>) {
+        self.hidden += usize::from(item.access().varies_lists());
+        self.by_name.insert(name, (self.next_place, item.clone()));
+        self.by_place.insert(self.next_place, item);
+        self.next_place += 1;
+    }
+
+    fn remove(&mut self, name: &str) -> Option<Arc<T>> {
+        let item = self.by_place.remove(&self.by_name.remove(name)?.0)?;
+        self.hidden -= usize::from(item.access().varies_lists());
+        Some(item)
+    }
+
+    pub(crate) fn varies_by_caller(&self) -> bool {
+        self.hidden > 0
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Arc<T>> {
+        self.by_name.get(name).map(|(_, item)| item)
+    }
+
+    /// Says that there is no item called `name`, and suggests one that the caller can see.
+    pub(crate) fn describe_unknown(&self, call: &Call, kind: &str, name: &str) -> String {
+        let text = format!("Unknown {kind}: {}", excerpt(name));
+        let listed = self.by_name.iter().filter(|(_, (_, item))| item.access().is_listed_for(call));
+        match compere_schema::nearest(name, listed.map(|(name, _)| name.as_str())) {
+            Some(near) => format!("{text}. Did you mean '{near}'?"),
+            None => text,
+        }
+    }
+
+    /// The items from `place` on, with their places.
+    pub(crate) fn starting_at(&self, place: u64) -> impl Iterator<Item = (u64, &Arc<T>)> {
+        self.by_place.range(place..).map(|(place, item)| (*place, item))
+    }
+}

@@ -1,0 +1,170 @@
+//! Extractors: parameters that are filled from the call, and that say so at start-up.
+
+use std::any::{Any, TypeId, type_name};
+use std::collections::HashMap;
+
+use compere_schema::{JsonSchema, UnknownKeys};
+use compere_types::{ErrorObject, JsonObject, Principal, RawJson};
+use serde::de::DeserializeOwned;
+
+use crate::core::{Call, HandlerError};
+
+/// A parameter that is made from the call. It stays out of the handler's schema.
+///
+/// ```
+/// use compere_server::{Call, FromCall, HandlerError};
+///
+/// struct Tenant(String);
+///
+/// impl FromCall for Tenant {
+///     fn from_call(call: &Call) -> Result<Self, HandlerError> {
+///         let header = call.headers().get("x-tenant").and_then(|value| value.to_str().ok());
+///         Ok(Self(header.unwrap_or("public").to_owned()))
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an extractor",
+    label = "this type cannot be made from a call",
+    note = "if it is an argument that the caller sends, mark the parameter `#[arg]`",
+    note = "`State<T>` needs `T: Clone + Send + Sync`, and `Args<T>` needs `T: Deserialize + JsonSchema`"
+)]
+pub trait FromCall: Sized + Send + 'static {
+    /// Makes the value. An error fails the call before the handler runs.
+    fn from_call(call: &Call) -> Result<Self, HandlerError>;
+
+    /// Says what `from_call` depends on, so that `build()` can check it. An extractor that uses
+    /// others calls their `declare`.
+    fn declare(needs: &mut Needs) {
+        let _ = needs;
+    }
+}
+
+/// What a handler's extractors depend on.
+#[derive(Debug, Default)]
+pub struct Needs {
+    pub(crate) states: Vec<TypeTag>,
+    pub(crate) arguments: Vec<ArgumentType>,
+    pub(crate) resolved: Vec<TypeTag>,
+    /// Whether an extractor reads the round, which otherwise exists only once something is asked.
+    pub(crate) round: bool,
+    pub(crate) extensions: Vec<String>,
+    pub(crate) faults: Vec<String>,
+}
+
+impl Needs {
+    /// Says that the extractor works only on a server with the extension `id`.
+    pub fn extension(&mut self, id: impl Into<String>) {
+        self.extensions.push(id.into());
+    }
+
+    /// The fault, if a `helper` such as a completer takes what only a body or resolver can get.
+    pub(crate) fn beyond_the_call(&self, helper: &str) -> Option<String> {
+        let is_beyond = self.round || !self.arguments.is_empty() || !self.resolved.is_empty();
+        is_beyond
+            .then(|| format!("a {helper} cannot take `Args`, `Resolved`, `Answers` or `FlowId`"))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct TypeTag {
+    pub(crate) id: TypeId,
+    pub(crate) name: &'static str,
+}
+
+impl TypeTag {
+    pub(crate) fn of<T: 'static>() -> Self {
+        Self { id: TypeId::of::<T>(), name: type_name::<T>() }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ArgumentType {
+    pub(crate) schema: fn(UnknownKeys) -> JsonObject,
+    pub(crate) order: fn() -> &'static [&'static str],
+}
+
+/// A handler's arguments, as one struct. Its type gives the schema, and its doc comments the
+/// descriptions. For a template, they are the variables of the URI.
+#[derive(Debug, Clone)]
+pub struct Args<T>(pub T);
+
+impl<T: DeserializeOwned + JsonSchema + Send + 'static> FromCall for Args<T> {
+    fn from_call(call: &Call) -> Result<Self, HandlerError> {
+        let none = RawJson::empty_object();
+        let arguments = call.arguments.as_ref().unwrap_or(&none);
+        compere_schema::decode(arguments).map(Self).map_err(HandlerError::arguments)
+    }
+
+    fn declare(needs: &mut Needs) {
+        needs.arguments.push(ArgumentType {
+            schema: compere_schema::input_schema::<T>,
+            order: compere_schema::__private::field_order::<T>,
+        });
+    }
+}
+
+/// A clone of the value that was given to [`ServerBuilder::state`](crate::ServerBuilder::state).
+#[derive(Debug, Clone)]
+pub struct State<T>(pub T);
+
+impl<T: Clone + Send + Sync + 'static> FromCall for State<T> {
+    fn from_call(call: &Call) -> Result<Self, HandlerError> {
+        let value =
+            call.core().states.0.get(&TypeId::of::<T>()).and_then(|v| v.downcast_ref::<T>());
+        let undeclared =
+            || format!("an extractor uses `State<{}>` but does not declare it", type_name::<T>());
+        Ok(Self(value.ok_or_else(undeclared)?.clone()))
+    }
+
+    fn declare(needs: &mut Needs) {
+        needs.states.push(TypeTag::of::<T>());
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct States(HashMap<TypeId, Box<dyn Any + Send + Sync>>);
+
+impl States {
+    /// Adds a value, or gives the fault if there is one of its type.
+    pub(crate) fn insert(
+        &mut self,
+        tag: TypeTag,
+        value: Box<dyn Any + Send + Sync>,
+    ) -> Option<String> {
+        self.0.insert(tag.id, value).map(|_| {
+            format!(
+                "State already exists: {}. There is one of each type; wrap one in a new type.",
+                tag.name
+            )
+        })
+    }
+
+    /// A fault for each state that `needs` names and this lacks.
+    pub(crate) fn missing(&self, needs: &Needs) -> impl Iterator<Item = String> {
+        let missing = needs.states.iter().filter(|tag| !self.0.contains_key(&tag.id));
+        missing.map(|TypeTag { name, .. }| {
+            format!("it takes `State<{name}>`, but the server has none. Add one with `.state(..)`")
+        })
+    }
+}
+
+impl FromCall for Call {
+    fn from_call(call: &Call) -> Result<Self, HandlerError> {
+        Ok(call.clone())
+    }
+}
+
+/// The call fails if the caller is not authenticated.
+impl FromCall for Principal {
+    fn from_call(call: &Call) -> Result<Self, HandlerError> {
+        let anonymous = || ErrorObject::invalid_request("This call needs an authenticated caller");
+        Ok(call.principal().ok_or_else(anonymous)?.clone())
+    }
+}
+
+impl FromCall for Option<Principal> {
+    fn from_call(call: &Call) -> Result<Self, HandlerError> {
+        Ok(call.principal().cloned())
+    }
+}

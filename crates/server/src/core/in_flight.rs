@@ -1,0 +1,200 @@
+//! The calls in flight on one connection or session: how many there may be, and which one a
+//! cancellation means.
+
+use std::sync::{Arc, Mutex};
+
+use compere_transport::__private::lock;
+use compere_types::methods::{Listen, Method};
+use compere_types::{ErrorObject, RequestId};
+use slab::Slab;
+
+use super::{Call, Outbox};
+
+/// How many calls, and how many listen streams, one connection or session may have. A stream lives
+/// long and does no work, so it does not take a call's place.
+#[derive(Clone, Copy)]
+pub(crate) struct Caps {
+    pub(crate) calls: usize,
+    pub(crate) listen_streams: usize,
+}
+
+pub(crate) struct InFlight {
+    caps: Caps,
+    calls: Mutex<Calls>,
+}
+
+#[derive(Default)]
+struct Calls {
+    entries: Slab<Entry>,
+    live_calls: usize,
+    live_streams: usize,
+}
+
+enum Entry {
+    Live {
+        id: RequestId,
+        is_listen: bool,
+        outbox: Outbox,
+    },
+    /// The call was cancelled, and whoever polls it has not dropped it yet. It no longer counts.
+    Cancelled,
+}
+
+/// Keeps a call on the list until it is dropped.
+pub(crate) struct Place {
+    list: Arc<InFlight>,
+    key: usize,
+}
+
+impl InFlight {
+    pub(crate) fn new(caps: Caps) -> Arc<Self> {
+        Arc::new(Self { caps, calls: Mutex::default() })
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        lock(&self.calls).live_calls >= self.caps.calls
+    }
+
+    pub(crate) fn admit(self: &Arc<Self>, call: &Call) -> Result<Place, ErrorObject> {
+        self.insert(call.id().clone(), call.method() == Listen::NAME, call.outbox.clone())
+    }
+
+    fn insert(
+        self: &Arc<Self>,
+        id: RequestId,
+        is_listen: bool,
+        outbox: Outbox,
+    ) -> Result<Place, ErrorObject> {
+        let mut calls = lock(&self.calls);
+        if is_listen && calls.live_streams >= self.caps.listen_streams {
+            return Err(too_many_streams(self.caps.listen_streams));
+        }
+        if !is_listen && calls.live_calls >= self.caps.calls {
+            return Err(ErrorObject::internal(format!(
+                "Too many calls in flight: the limit is {}. Wait for one to end, or raise \
+                 `Limits::max_calls_in_flight`.",
+                self.caps.calls
+            )));
+        }
+        *calls.count_of(is_listen) += 1;
+        Ok(Place {
+            list: self.clone(),
+            key: calls.entries.insert(Entry::Live { id, is_listen, outbox }),
+        })
+    }
+
+    /// Cancels the call with that id, and says whether any call has it.
+    pub(crate) fn cancel(&self, wanted: &RequestId) -> bool {
+        let mut calls = lock(&self.calls);
+        let named = calls.keys(|id, _| id == wanted);
+        // Some hosts give every call the same id. A cancellation of one could then mean any.
+        if let [only] = named[..] {
+            calls.cancel(only);
+        }
+        !named.is_empty()
+    }
+
+    pub(crate) fn cancel_listen_streams(&self) {
+        let mut calls = lock(&self.calls);
+        for key in calls.keys(|_, is_listen| is_listen) {
+            calls.cancel(key);
+        }
+    }
+
+    pub(crate) fn cancel_all(&self) {
+        let mut calls = lock(&self.calls);
+        for key in calls.keys(|_, _| true) {
+            calls.cancel(key);
+        }
+    }
+}
+
+impl Calls {
+    fn count_of(&mut self, is_listen: bool) -> &mut usize {
+        if is_listen { &mut self.live_streams } else { &mut self.live_calls }
+    }
+
+    /// The keys of the live calls that `matches` picks, by their id and by whether they listen.
+    fn keys(&self, matches: impl Fn(&RequestId, bool) -> bool) -> Vec<usize> {
+        let mut keys = Vec::new();
+        for (key, entry) in &self.entries {
+            if let Entry::Live { id, is_listen, .. } = entry
+                && matches(id, *is_listen)
+            {
+                keys.push(key);
+            }
+        }
+        keys
+    }
+
+    fn cancel(&mut self, key: usize) {
+        if let Entry::Live { is_listen, outbox, .. } =
+            std::mem::replace(&mut self.entries[key], Entry::Cancelled)
+        {
+            *self.count_of(is_listen) -= 1;
+            outbox.cancel();
+        }
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let mut calls = lock(&self.list.calls);
+        if let Entry::Live { is_listen, .. } = calls.entries.remove(self.key) {
+            *calls.count_of(is_listen) -= 1;
+        }
+    }
+}
+
+pub(crate) fn too_many_streams(limit: usize) -> ErrorObject {
+    ErrorObject::internal(format!(
+        "Too many listen streams: the limit is {limit}. Try again later, or raise `max_listen_streams`."
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn start(list: &Arc<InFlight>, id: &str) -> Result<(Place, Outbox), ErrorObject> {
+        let outbox = Outbox::default();
+        Ok((list.insert(id.into(), false, outbox.clone())?, outbox))
+    }
+
+    #[test]
+    fn a_cancelled_call_makes_room_before_it_is_dropped() {
+        let list = InFlight::new(Caps { calls: 1, listen_streams: 1 });
+        let (first, outbox) = start(&list, "a").unwrap();
+        assert!(start(&list, "b").is_err());
+
+        assert!(list.cancel(&"a".into()));
+        assert!(outbox.is_cancelled());
+        let second = start(&list, "b").unwrap();
+        drop(first);
+        assert!(list.is_full());
+        drop(second);
+        assert!(!list.is_full());
+    }
+
+    #[test]
+    fn a_listen_stream_does_not_take_a_calls_place() {
+        let list = InFlight::new(Caps { calls: 1, listen_streams: 1 });
+        let _stream = list.insert("stream".into(), true, Outbox::default()).unwrap();
+        assert!(list.insert("second".into(), true, Outbox::default()).is_err());
+        assert!(start(&list, "call").is_ok());
+    }
+
+    #[test]
+    fn a_cancellation_that_could_mean_two_calls_stops_neither() {
+        let list = InFlight::new(Caps { calls: 2, listen_streams: 1 });
+        let (_first, one) = start(&list, "same").unwrap();
+        let (second, other) = start(&list, "same").unwrap();
+        assert!(list.cancel(&"same".into()));
+        assert!(!one.is_cancelled() && !other.is_cancelled());
+
+        drop(second);
+        assert!(list.cancel(&"same".into()));
+        assert!(one.is_cancelled());
+        assert!(!list.cancel(&"same".into()));
+    }
+}

@@ -1,0 +1,77 @@
+//! The scopes that an item asks of its callers, and whom it is listed for.
+
+use compere_types::{CacheHint, CacheScope, ErrorObject, is_scope};
+
+use super::{PromptEntry, ResourceEntry, TemplateEntry, ToolEntry};
+use crate::core::Call;
+
+#[derive(Default, Clone)]
+pub(crate) struct Access {
+    pub(super) scopes: Vec<String>,
+    pub(super) hides: bool,
+}
+
+impl Access {
+    pub(super) fn faults(&self) -> impl Iterator<Item = String> {
+        let bad = self.scopes.iter().filter(|scope| !is_scope(scope)).map(|scope| {
+            format!("{scope:?} cannot be a scope. Give each on its own, with no space or quote")
+        });
+        let idle = (self.hides && self.scopes.is_empty())
+            .then(|| "it has `hide_without_scopes`, but no `scopes`. Name them".to_owned());
+        bad.chain(idle)
+    }
+
+    /// A caller who is not authenticated holds no scope, whatever the transport.
+    pub(crate) fn check(&self, call: &Call) -> Result<(), ErrorObject> {
+        if self.scopes.is_empty() {
+            return Ok(());
+        }
+        let anonymous = || ErrorObject::insufficient_scope(&self.scopes);
+        call.principal().ok_or_else(anonymous)?.require_scopes(&self.scopes)
+    }
+
+    pub(crate) fn varies_lists(&self) -> bool {
+        self.hides
+    }
+
+    pub(crate) fn is_listed_for(&self, call: &Call) -> bool {
+        !self.hides || self.check(call).is_ok()
+    }
+
+    /// A shared cache would hand what is guarded to callers who lack the scopes.
+    pub(super) fn fit(&self, mut cache: CacheHint) -> CacheHint {
+        if !self.scopes.is_empty() {
+            cache.scope = CacheScope::Private;
+        }
+        cache
+    }
+}
+
+/// An entry of the catalog.
+pub(crate) trait Guarded {
+    fn access(&self) -> &Access;
+}
+
+impl Guarded for ToolEntry {
+    fn access(&self) -> &Access {
+        &self.access
+    }
+}
+
+impl Guarded for PromptEntry {
+    fn access(&self) -> &Access {
+        &self.access
+    }
+}
+
+impl<Info> Guarded for ResourceEntry<Info> {
+    fn access(&self) -> &Access {
+        &self.access
+    }
+}
+
+impl Guarded for TemplateEntry {
+    fn access(&self) -> &Access {
+        &self.resource.access
+    }
+}

@@ -1,0 +1,65 @@
+//! Checks arguments against the schema that was advertised, before anything runs.
+
+use compere_schema::{Formats, SchemaError, UnknownKeys, Validator};
+use compere_types::{ErrorObject, JsonObject, RawJson};
+use serde_json::Value;
+
+use crate::core::HandlerError;
+
+/// How lenient to be. A tool's rules add to the server's.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ArgumentRules {
+    pub(crate) is_strict: bool,
+    pub(crate) accepts_unknown: bool,
+    pub(crate) ignored: Vec<String>,
+}
+
+impl ArgumentRules {
+    pub(super) fn and(mut self, other: &Self) -> Self {
+        self.is_strict |= other.is_strict;
+        self.accepts_unknown |= other.accepts_unknown;
+        self.ignored.extend_from_slice(&other.ignored);
+        self
+    }
+
+    pub(super) fn unknown_keys(&self) -> UnknownKeys {
+        if self.accepts_unknown { UnknownKeys::Accept } else { UnknownKeys::Refuse }
+    }
+}
+
+pub(super) struct Arguments {
+    validator: Validator,
+    rules: ArgumentRules,
+}
+
+impl Arguments {
+    pub(super) fn new(schema: JsonObject, mut rules: ArgumentRules) -> Result<Self, SchemaError> {
+        // A key that the tool really has is never dropped.
+        let has = |key: &String| super::functions::properties(&schema).any(|(name, _)| name == key);
+        rules.ignored.retain(|key| !has(key));
+        Ok(Self { validator: Validator::new(schema, Formats::Check)?, rules })
+    }
+
+    /// Gives arguments that fit the schema: those that were sent, or else the mended ones.
+    pub(super) fn check(&self, sent: RawJson) -> Result<RawJson, HandlerError> {
+        if compere_schema::__private::VALIDATES && self.validator.is_valid(&sent) {
+            return Ok(sent);
+        }
+        let mended = match sent.decode::<Value>() {
+            Ok(mut value) => {
+                if !self.rules.is_strict {
+                    compere_schema::convert(self.validator.schema(), &mut value);
+                }
+                let Some(members) = value.as_object_mut() else {
+                    let message = "Invalid params: `arguments` must be an object";
+                    return Err(ErrorObject::invalid_params(message).into());
+                };
+                members.retain(|key, _| !self.rules.ignored.contains(key));
+                value.into()
+            }
+            Err(_) => sent,
+        };
+        self.validator.check(&mended).map_err(HandlerError::arguments)?;
+        Ok(mended)
+    }
+}

@@ -1,0 +1,189 @@
+//! What tools, resources and prompts share: a body, perhaps a resolver, and layers.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use compere_schema::UnknownKeys;
+use compere_transport::BoxFuture;
+use compere_types::{ErrorObject, JsonObject, RawJson};
+use futures_util::FutureExt;
+use serde_json::{Value, json};
+
+use super::arguments::Arguments;
+use super::{Access, Setup};
+use crate::core::handler::extract::TypeTag;
+use crate::core::middleware::BoxedLayer;
+use crate::core::{
+    Call, Executing, Handler, HandlerError, Needs, Next, Output, Reply, Resolving, ask,
+};
+
+pub(crate) type Started<T> = Result<BoxFuture<'static, Result<T, HandlerError>>, HandlerError>;
+pub(crate) type Start<T> = Box<dyn Fn(&Call) -> Started<T> + Send + Sync>;
+
+/// An item's functions, as the author gave them.
+pub(crate) struct Declared {
+    body: Start<Reply>,
+    pub(super) needs: Needs,
+    resolver: Option<(Resolver, Needs)>,
+    pub(super) layers: Vec<BoxedLayer>,
+    pub(super) access: Access,
+}
+
+pub(crate) struct Resolver {
+    pub(crate) name: &'static str,
+    pub(crate) start: Start<Box<dyn Any + Send>>,
+    output: TypeTag,
+}
+
+/// An item's functions, checked and ready to run.
+pub(crate) struct Functions {
+    pub(crate) body: Start<Reply>,
+    pub(crate) resolver: Option<Resolver>,
+    /// Whether the body may run twice for one flow.
+    pub(crate) is_repeatable: bool,
+    needs_round: bool,
+    arguments: Arguments,
+}
+
+impl Declared {
+    pub(super) fn new<Kind, P, H: Handler<Executing, P, Output: Output<Kind>>>(handler: H) -> Self {
+        let mut needs = Needs::default();
+        H::declare(&mut needs);
+        let body = Box::new(move |call: &Call| handler.start(call, Output::<Kind>::into_reply));
+        Self { body, needs, resolver: None, layers: Vec::new(), access: Access::default() }
+    }
+
+    pub(super) fn set_resolver<P, T, E, H>(&mut self, resolver: H)
+    where
+        H: Handler<Resolving, P, Output = Result<T, E>>,
+        T: Send + 'static,
+        E: Into<HandlerError>,
+    {
+        let mut needs = Needs::default();
+        H::declare(&mut needs);
+        let finish =
+            |output: Result<T, E>| output.map(|value| Box::new(value) as _).map_err(Into::into);
+        let start = Box::new(move |call: &Call| resolver.start(call, finish));
+        let path = std::any::type_name::<H>().trim_end_matches("::{{closure}}");
+        let path = path.split('<').next().unwrap_or(path);
+        let name = path.rsplit("::").next().unwrap_or(path);
+        self.resolver = Some((Resolver { name, start, output: TypeTag::of::<T>() }, needs));
+    }
+
+    /// The schema of the body's arguments, or else of the resolver's, and the order of its fields.
+    pub(super) fn argument_schema(
+        &self,
+        unknown: UnknownKeys,
+    ) -> (JsonObject, &'static [&'static str]) {
+        let resolver = self.resolver.iter().flat_map(|(_, needs)| &needs.arguments);
+        match self.needs.arguments.iter().chain(resolver).next() {
+            Some(arguments) => ((arguments.schema)(unknown), (arguments.order)()),
+            None => {
+                let mut schema = JsonObject::from_iter([("type".into(), json!("object"))]);
+                schema.insert("properties".into(), json!({}));
+                if unknown == UnknownKeys::Refuse {
+                    schema.insert("additionalProperties".into(), false.into());
+                }
+                (schema, &[])
+            }
+        }
+    }
+
+    /// Finds what would make a first call fail, given the schema that callers see.
+    pub(super) fn check(&self, schema: &JsonObject, setup: &Setup<'_>, faults: &mut Vec<String>) {
+        faults.extend(self.access.faults());
+        let resolver_needs = self.resolver.iter().map(|(_, needs)| needs);
+        for needs in resolver_needs.clone().chain([&self.needs]) {
+            faults.extend(setup.states.missing(needs).chain(needs.faults.iter().cloned()));
+            let absent = needs.extensions.iter().filter(|id| !setup.extensions.contains_key(*id));
+            faults.extend(
+                absent
+                    .map(|id| format!("it needs the extension '{id}'. Add that with `extension`")),
+            );
+            for arguments in &needs.arguments {
+                let own = (arguments.schema)(UnknownKeys::Accept);
+                let absent =
+                    required(&own).filter(|key| !required(schema).any(|other| other == *key));
+                faults.extend(absent.map(|key| {
+                    format!(
+                        "one of its `Args` needs `{key}`, which callers are not made to send. \
+                         Require it in the schema, or make the field an `Option`"
+                    )
+                }));
+            }
+        }
+        if resolver_needs.flat_map(|needs| &needs.resolved).next().is_some() {
+            faults
+                .push("a resolver cannot take `Resolved`. Call the other resolver from it".into());
+        }
+        let supplied = self.resolver.as_ref().map(|(resolver, _)| resolver);
+        match (self.needs.resolved.as_slice(), supplied) {
+            ([], _) => {}
+            ([wanted], Some(resolver)) if *wanted == resolver.output => {}
+            ([wanted], Some(Resolver { name, output, .. })) => faults.push(format!(
+                "it takes `Resolved<{}>`, but its resolver '{name}' gives `{}`. Make them the same",
+                wanted.name, output.name
+            )),
+            ([wanted], None) => faults.push(format!(
+                "it takes `Resolved<{}>`, but has no resolver. Give it one with `resolver`",
+                wanted.name
+            )),
+            _ => faults.push("it takes `Resolved` twice. Have the resolver give a tuple".into()),
+        }
+    }
+
+    /// Makes the service: the layers, around the checks and the functions. `finish` words the
+    /// outcome as this kind of item must.
+    pub(super) fn into_service(
+        self,
+        arguments: Arguments,
+        is_repeatable: bool,
+        finish: impl Fn(&Call, Result<Reply, HandlerError>) -> Result<Reply, ErrorObject>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Next {
+        let resolver = self.resolver.map(|(resolver, _)| resolver);
+        let needs_round = self.needs.round || resolver.is_some();
+        let functions =
+            Functions { body: self.body, resolver, is_repeatable, needs_round, arguments };
+        let shared = Arc::new((functions, finish));
+        let service = Next::new(move |mut call| {
+            let shared = shared.clone();
+            Box::pin(async move {
+                let (functions, finish) = &*shared;
+                let outcome = AssertUnwindSafe(functions.run(&mut call)).catch_unwind().await;
+                finish(&call, outcome.unwrap_or_else(|panic| Err(HandlerError::panic(&*panic))))
+            })
+        });
+        service.inside(self.layers)
+    }
+}
+
+impl Functions {
+    async fn run(&self, call: &mut Call) -> Result<Reply, HandlerError> {
+        let sent = call.arguments.take().or_else(|| call.params().fields.get("arguments").cloned());
+        call.arguments = Some(self.arguments.check(sent.unwrap_or_else(RawJson::empty_object))?);
+        if self.needs_round || call.params().fields.get("requestState").is_some() {
+            // Boxed, so that a plain call's future does not carry the room for this.
+            return Box::pin(ask::run_round(self, call)).await;
+        }
+        let body = (self.body)(call)?;
+        call.pass_gates().await?;
+        match body.await? {
+            Reply::InputRequired(questions) => {
+                Box::pin(ask::start_by_hand(self, call, questions)).await
+            }
+            reply => Ok(reply),
+        }
+    }
+}
+
+pub(super) fn required(schema: &JsonObject) -> impl Iterator<Item = &str> {
+    schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+}
+
+pub(super) fn properties(schema: &JsonObject) -> impl Iterator<Item = (&String, &Value)> {
+    schema.get("properties").and_then(Value::as_object).into_iter().flatten()
+}

@@ -1,0 +1,97 @@
+//! The core's settings and limits, with their defaults. The builder's setters describe each.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use compere_seal::{Clock, SystemClock};
+use compere_types::jsonrpc::Limits;
+use compere_types::{CacheHint, ErrorObject, Implementation, Versions};
+
+use super::Call;
+use super::items::ArgumentRules;
+
+type Identify = Box<dyn Fn(&Call) -> Option<String> + Send + Sync>;
+
+pub(crate) struct Settings {
+    pub(crate) info: Implementation,
+    pub(crate) instructions: Option<String>,
+    pub(crate) versions: Versions,
+    pub(crate) limits: Limits,
+    pub(crate) page_size: usize,
+    pub(crate) list_cache: CacheHint,
+    pub(crate) is_dynamic: bool,
+    pub(crate) arguments: ArgumentRules,
+    pub(crate) unknown_tool_is_protocol_error: bool,
+    pub(crate) may_skip_validation: bool,
+    pub(crate) max_subscriptions: usize,
+    pub(crate) max_uri_length: usize,
+    pub(crate) audience: Option<String>,
+    pub(crate) identify: Option<Identify>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) round_timeout: Duration,
+    pub(crate) max_rounds: u32,
+    pub(crate) max_state_size: usize,
+    pub(crate) max_spent_flows: usize,
+}
+
+impl Settings {
+    pub(crate) fn new(info: Implementation) -> Self {
+        Self {
+            info,
+            instructions: None,
+            versions: Versions::ALL,
+            limits: Limits::default(),
+            page_size: usize::MAX,
+            list_cache: CacheHint::default(),
+            is_dynamic: false,
+            arguments: ArgumentRules::default(),
+            unknown_tool_is_protocol_error: false,
+            may_skip_validation: false,
+            max_subscriptions: 1024,
+            max_uri_length: 8192,
+            audience: None,
+            identify: None,
+            clock: Arc::new(SystemClock),
+            round_timeout: Duration::from_secs(600),
+            max_rounds: 10,
+            max_state_size: 256 << 10,
+            max_spent_flows: 1_000_000,
+        }
+    }
+
+    pub(crate) fn audience(&self) -> &str {
+        self.audience.as_ref().unwrap_or(&self.info.name)
+    }
+
+    pub(crate) fn check_uri(&self, uri: &str) -> Result<(), ErrorObject> {
+        let limit = self.max_uri_length;
+        if uri.len() <= limit {
+            return Ok(());
+        }
+        Err(ErrorObject::invalid_params(format!(
+            "URI too long: the limit is {limit} bytes. Shorten it, or raise `max_uri_length`."
+        )))
+    }
+
+    /// Checks that one stream or session may have `count` subscriptions with `bytes` of URIs.
+    pub(crate) fn check_subscriptions(
+        &self,
+        count: usize,
+        bytes: usize,
+    ) -> Result<(), ErrorObject> {
+        /// Bytes for each subscription that is allowed. A session keeps its URIs while it is idle.
+        const MEAN_URI: usize = 128;
+
+        let most_bytes = self.max_subscriptions.saturating_mul(MEAN_URI).max(self.max_uri_length);
+        let limit = if count > self.max_subscriptions {
+            self.max_subscriptions.to_string()
+        } else if bytes > most_bytes {
+            format!("{most_bytes} bytes of URIs")
+        } else {
+            return Ok(());
+        };
+        Err(ErrorObject::invalid_params(format!(
+            "Too many subscriptions: the limit is {limit}. Drop some, or raise `max_subscriptions`."
+        )))
+    }
+}

@@ -1,0 +1,99 @@
+//! The way in for a transport that has connections: a pipe, a socket, or a client in this process.
+
+use std::fmt;
+
+use compere_types::jsonrpc::{Message, Packet};
+use compere_types::methods::{Listen, Method};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+
+use super::events::{Calls, Origin};
+use super::intake::Era;
+use super::{Endpoint, Events};
+use crate::core::{Event, RequestContext, Running};
+use crate::legacy::{InUse, Retention};
+
+/// One client's connection to a server, of either era. Dropping it cancels its calls.
+///
+/// If the transport is a pipe of whole messages, [`serve`](Self::serve) runs it.
+/// Otherwise hand each packet to [`receive`](Self::receive), in order, and send what that and
+/// [`notifications`](Self::notifications) give.
+pub struct Connection {
+    endpoint: Endpoint,
+    context: RequestContext,
+    session: InUse,
+}
+
+impl Endpoint {
+    /// Opens a connection. Every call on it has `context`.
+    pub fn connect(&self, context: RequestContext) -> Connection {
+        let session = self.server().sessions().start(Retention::Everything);
+        Connection { endpoint: self.clone(), context, session }
+    }
+}
+
+impl Connection {
+    /// The endpoint that it was opened at.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// Takes the client's next packet. This never waits and runs no handler, so a read loop that
+    /// calls it can always read a cancellation.
+    pub fn receive(&self, packet: Packet) -> Events {
+        let era = Era::of(&packet, None);
+        let origin = match &packet {
+            Packet::One(Ok(Message::Request(request))) if request.method() == Listen::NAME => {
+                Origin::ListenOnConnection
+            }
+            _ => Origin::Plain,
+        };
+        let calls =
+            match self.endpoint.0.take_in_session(&self.session, era, packet, self.context.clone())
+            {
+                Ok(calls) => calls,
+                Err(refused) => Calls::One(Running::answered(refused.into_response())),
+            };
+        Events::new(calls, era, origin)
+    }
+
+    /// What the server sends between calls, such as changes for a legacy client. Ask for it once.
+    pub fn notifications(&self) -> BoxStream<'static, Event> {
+        let sessions = self.endpoint.server().sessions().clone();
+        let stop = self.endpoint.0.stopping.clone();
+        let notifications = sessions.connection_notifications(self.session.clone(), stop);
+        notifications.map(|notification| Event::Message(notification.into())).boxed()
+    }
+
+    /// Whether another call would be refused, because as many are in flight as the limits allow. A
+    /// call counts until its last event has been taken.
+    pub fn is_full(&self) -> bool {
+        self.session.in_flight().is_full()
+    }
+
+    /// Says that the client will send nothing more, though it may still read. Calls go on, but its
+    /// listen streams end and open questions fail.
+    pub fn end_input(&self) {
+        self.session.end_input();
+    }
+
+    pub(crate) fn close(&self) {
+        self.session.close();
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.session.is_closed()
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("context", &self.context).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,160 @@
+//! The one way into a server, for those who write a transport.
+//!
+//! A packet and a [`RequestContext`] go in, and [`Events`] come out. Behind that, the server tells
+//! the era, takes batches apart, acts on cancellations and caps the calls in flight.
+
+mod connection;
+mod events;
+mod intake;
+mod refused;
+mod shutdown;
+mod standalone;
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+pub use self::connection::Connection;
+pub use self::events::Events;
+pub use self::refused::{Refused, RefusedKind};
+use crate::Server;
+use crate::background::Serving;
+use crate::legacy::{ResumeSettings, Resumption, SingleStreams};
+
+/// One transport's way into a [`Server`]. Its clones are handles to the same one.
+///
+/// A transport that has connections, such as a socket, calls [`connect`](Self::connect) for each. One
+/// whose requests stand alone and have MCP's headers, such as HTTP, calls [`receive`](Self::receive).
+///
+/// ```
+/// use compere_server::types::Principal;
+/// use compere_server::types::jsonrpc::Packet;
+/// use compere_server::{Endpoint, RequestContext, Server};
+/// use futures_util::StreamExt;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), compere_server::BuildError> {
+/// let server = Server::builder("demo", "1.0").build()?;
+/// let endpoint = Endpoint::new(server.clone());
+/// let connection = endpoint.connect(RequestContext::new().with_principal(Principal::new("ada")));
+///
+/// let line = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
+/// let mut events = connection.receive(Packet::parse(line.into(), &server.limits()));
+/// let answer = events.next().await.and_then(|event| event.encode());
+/// assert_eq!(answer.unwrap(), r#"{"jsonrpc":"2.0","id":1,"result":{}}"#);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Endpoint(Arc<Shared>);
+
+struct Shared {
+    server: Server,
+    is_sessionless: bool,
+    resumption: Resumption,
+    single_streams: Arc<SingleStreams>,
+    /// Cancelled when the endpoint starts to shut down. That ends its streams of changes.
+    stopping: CancellationToken,
+    /// `None` from then on, and for an endpoint that is never shut down.
+    serving: Mutex<Option<Serving>>,
+}
+
+/// Makes an [`Endpoint`] with settings of its own. They concern legacy sessions, and so only
+/// [`Endpoint::receive`].
+#[derive(Debug)]
+pub struct EndpointBuilder {
+    server: Server,
+    is_sessionless: bool,
+    resume: ResumeSettings,
+}
+
+impl Endpoint {
+    /// An endpoint with default settings.
+    pub fn new(server: Server) -> Self {
+        Self::builder(server).build()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder(server: Server) -> EndpointBuilder {
+        EndpointBuilder { server, is_sessionless: false, resume: ResumeSettings::default() }
+    }
+
+    /// An endpoint for a client in the same process. It is not a transport that keeps the server's
+    /// background work from being shut down.
+    pub(crate) fn in_process(server: Server) -> Self {
+        let endpoint = Self::new(server);
+        endpoint.0.stop_counting();
+        endpoint
+    }
+
+    /// The server behind it.
+    pub fn server(&self) -> &Server {
+        &self.0.server
+    }
+
+    /// Whether this replica can reach its fleet's backend now, or `None` if it has none.
+    pub fn is_backend_up(&self) -> Option<bool> {
+        self.0.server.changes().bus().map(|bus| bus.is_up())
+    }
+}
+
+impl Shared {
+    fn stop_counting(&self) {
+        *compere_transport::__private::lock(&self.serving) = None;
+    }
+}
+
+impl EndpointBuilder {
+    /// Keeps no legacy sessions. Legacy clients then get no questions, logs or changes.
+    #[must_use]
+    pub fn sessionless(self) -> Self {
+        Self { is_sessionless: true, ..self }
+    }
+
+    /// Sets how long a legacy call goes on after its client disconnects. The default is one hour.
+    #[must_use]
+    pub fn detached_call_timeout(mut self, timeout: Duration) -> Self {
+        self.resume.detached_call_timeout = timeout;
+        self
+    }
+
+    /// Sets how many legacy calls and streams may be able to outlive their connection. Past that,
+    /// they end with it. The default is 20,000.
+    #[must_use]
+    pub fn max_background_calls(mut self, count: usize) -> Self {
+        self.resume.max_background_calls = count;
+        self
+    }
+
+    /// Sets the bytes of finished legacy streams that are kept, for five minutes at most, for
+    /// clients to resume. The default is 64 MiB.
+    #[must_use]
+    pub fn max_replay_size(mut self, bytes: usize) -> Self {
+        self.resume.max_replay_size = bytes;
+        self
+    }
+
+    /// Makes the endpoint. In a fleet, the replica now joins the bus.
+    pub fn build(self) -> Endpoint {
+        let Self { server, is_sessionless, resume } = self;
+        if let Some(bus) = server.changes().bus() {
+            bus.start();
+        }
+        Endpoint(Arc::new(Shared {
+            is_sessionless,
+            resumption: Resumption::new(server.sessions().clone(), resume),
+            single_streams: SingleStreams::new(server.sessions().clone()),
+            stopping: CancellationToken::new(),
+            serving: Mutex::new(Some(server.background().start_serving())),
+            server,
+        }))
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint").field("server", self.server()).finish_non_exhaustive()
+    }
+}

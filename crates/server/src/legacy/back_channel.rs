@@ -1,0 +1,217 @@
+//! Puts the core's questions to a legacy client, and calls the core again as a modern one would.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use compere_transport::__private::{Queue, lock};
+use compere_types::jsonrpc::{Notification, Request, Response};
+use compere_types::methods::Cancelled;
+use compere_types::{
+    CancelledParams, ErrorObject, InputRequest, InputRequired, InputResponses, RawJson, RequestId,
+    describe_json_error, excerpt,
+};
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use crate::changes::BusLink;
+use crate::core::{Call, Handling, Reply, fit_answer, fit_question, hex, too_many_rounds};
+
+/// How long to wait after a round that asked nothing, and only said to call again.
+const PAUSE: Duration = Duration::from_millis(250);
+/// Withdrawals that wait for a client which has no stream open.
+const MOST_WITHDRAWN: usize = 16;
+
+type Outcome = Result<RawJson, ErrorObject>;
+
+/// The way by which the answer to a question can come back.
+#[derive(Clone, Copy)]
+pub(super) enum Route<'a> {
+    /// To this process.
+    Direct,
+    /// To any replica, which passes it on. The question's id names this one.
+    AnyReplica(&'a BusLink),
+    /// There is none. The reason is for the log.
+    None(&'static str),
+}
+
+impl Route<'_> {
+    /// The replica that asked the question with that id, if the id names one.
+    pub(super) fn replica_named_in(id: &RequestId) -> Option<&str> {
+        let RequestId::String(id) = id else { return None };
+        let (replica, _) = id.split_once('.')?;
+        let is_name = replica.len() <= 32 && replica.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_name.then_some(replica)
+    }
+}
+
+/// The questions that wait for one session's answers.
+#[derive(Default)]
+pub(super) struct BackChannel {
+    questions: Mutex<Questions>,
+    /// Cancellations of questions whose call has gone, and with it the stream that they went out on.
+    pub(super) withdrawn: Queue<Notification>,
+}
+
+#[derive(Default)]
+struct Questions {
+    open: Vec<(RequestId, oneshot::Sender<Outcome>)>,
+    /// Whether the client can no longer answer.
+    is_closed: bool,
+}
+
+/// Withdraws a question if its call is dropped, so that the client closes the dialog.
+struct WithdrawOnDrop<'a> {
+    channel: &'a BackChannel,
+    /// `None` once the question is settled.
+    id: Option<RequestId>,
+}
+
+impl Drop for WithdrawOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(id) = self.id.take() {
+            let _ = self.channel.withdrawn.push_within(MOST_WITHDRAWN, cancellation(id));
+        }
+    }
+}
+
+fn cancellation(id: RequestId) -> Notification {
+    Notification::of::<Cancelled>(&CancelledParams::new(id))
+}
+
+impl BackChannel {
+    /// Runs `call` through as many rounds as it takes.
+    pub(super) async fn converse(
+        &self,
+        call: &mut Call,
+        route: Route<'_>,
+    ) -> Result<Reply, ErrorObject> {
+        let limit = call.core().settings().max_rounds;
+        for _ in 0..=limit {
+            match Handling::new(call.clone()).await? {
+                // Boxed, so that a plain call's future does not carry the room for this.
+                Reply::InputRequired(asked) => Box::pin(self.ask_round(call, asked, route)).await?,
+                reply => return Ok(reply),
+            }
+        }
+        Err(too_many_rounds(limit))
+    }
+
+    /// Hands `response` to the question that waits for it, or back if none here does.
+    pub(super) fn deliver(&self, response: Response) -> Option<Response> {
+        let open = &mut lock(&self.questions).open;
+        let Some(index) = open.iter().position(|(id, _)| Some(id) == response.id.as_ref()) else {
+            return Some(response);
+        };
+        let (_, waiter) = open.swap_remove(index);
+        let _ = waiter.send(response.outcome);
+        None
+    }
+
+    /// Fails the open questions, and any later ones.
+    pub(super) fn close(&self) {
+        *lock(&self.questions) = Questions { open: Vec::new(), is_closed: true };
+    }
+
+    /// Asks each question of a round, and makes `call` the retry that carries the answers.
+    async fn ask_round(
+        &self,
+        call: &mut Call,
+        asked: InputRequired,
+        route: Route<'_>,
+    ) -> Result<(), ErrorObject> {
+        let mut answers = InputResponses::new();
+        // One deadline for the whole round, as its sealed state has.
+        let deadline = Instant::now() + call.core().settings().round_timeout;
+        // One at a time: a host shows one dialog at a time.
+        for (key, question) in asked.input_requests.unwrap_or_default() {
+            let fitted = fit_question(question.clone(), call.version());
+            let mut answer = self.ask(call, fitted, route, deadline).await?;
+            fit_answer(&question, &mut answer, call.version());
+            answers.insert(key, answer);
+        }
+        if answers.is_empty() {
+            tokio::time::sleep(PAUSE).await;
+        }
+        let fields = &mut call.params_mut().fields;
+        fields.insert("inputResponses", Value::from(answers));
+        fields.insert("requestState", Value::from(asked.request_state));
+        Ok(())
+    }
+
+    async fn ask(
+        &self,
+        call: &Call,
+        question: InputRequest,
+        route: Route<'_>,
+        deadline: Instant,
+    ) -> Result<Value, ErrorObject> {
+        let method = question.method();
+        let failed = |reason: &str| {
+            ErrorObject::invalid_request(format!("The client did not answer '{method}': {reason}"))
+        };
+        // Random, so that no one who has not seen the question can answer it.
+        let secret = hex(&compere_seal::random::<16>());
+        let (id, next_gap) = match route {
+            Route::None(reason) => return Err(no_back_channel(method, reason)),
+            Route::Direct => (RequestId::from(secret), None),
+            Route::AnyReplica(bus) => {
+                let next_gap =
+                    bus.wait_until_joined(&format!("Cannot send '{method}' now.")).await?;
+                (RequestId::from(format!("{}.{secret}", bus.replica())), Some(next_gap))
+            }
+        };
+        let gap = async {
+            match next_gap {
+                Some(next_gap) => next_gap.wait().await,
+                None => std::future::pending().await,
+            }
+        };
+        let params = question.params().map_err(|error| failed(&error.to_string()))?;
+        let answer = self.expect_answer(id.clone());
+        call.outbox().send(Request::new(id.clone(), method, params));
+
+        let mut withdrawal = WithdrawOnDrop { channel: self, id: Some(id.clone()) };
+        let reason = tokio::select! {
+            answer = answer => match answer {
+                Ok(outcome) => {
+                    withdrawal.id = None;
+                    let answer = outcome.map_err(|error| failed(&excerpt(&error.message)))?;
+                    return answer.decode().map_err(|error| failed(&describe_json_error(&error)));
+                }
+                Err(_) => "it has closed the connection.".into(),
+            },
+            () = gap => {
+                "its answer may have been lost between replicas. Nothing was done; call again.".into()
+            }
+            () = tokio::time::sleep_until(deadline) => {
+                let timeout = call.core().settings().round_timeout;
+                format!("nothing came in {timeout:?}. To wait longer, raise `round_timeout`.")
+            }
+        };
+        // The call's own stream is still open, so the withdrawal goes there.
+        withdrawal.id = None;
+        call.outbox().send(cancellation(id));
+        Err(failed(&reason))
+    }
+
+    /// The answer to the question `id`. It fails if the client can no longer give one.
+    fn expect_answer(&self, id: RequestId) -> oneshot::Receiver<Outcome> {
+        let (waiter, answer) = oneshot::channel();
+        let mut questions = lock(&self.questions);
+        questions.open.retain(|(_, waiter)| !waiter.is_closed());
+        if !questions.is_closed {
+            questions.open.push((id, waiter));
+        }
+        answer
+    }
+}
+
+fn no_back_channel(method: &str, reason: &str) -> ErrorObject {
+    let message = format!(
+        "Cannot send '{method}': this transport context has no back-channel for server-initiated \
+         requests."
+    );
+    tracing::warn!("{message} {reason}");
+    ErrorObject::invalid_request(message)
+}

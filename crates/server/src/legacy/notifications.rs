@@ -1,0 +1,113 @@
+//! The stream of what a session is sent between calls: changes, and withdrawals of questions.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use compere_types::ErrorObject;
+use compere_types::jsonrpc::Notification;
+use futures_util::{Stream, StreamExt, stream};
+use tokio_util::sync::CancellationToken;
+
+use super::{InUse, Sessions};
+use crate::changes::ChangeStream;
+
+/// A session's one stream of notifications. It ends when the session closes, when another takes
+/// its place, or when it may have missed a change.
+pub(super) struct Notifications {
+    session: InUse,
+    claim: u64,
+    missed: VecDeque<Notification>,
+    changes: ChangeStream,
+}
+
+impl Sessions {
+    /// Opens the stream of a session that is in the store, in place of any that it has on any replica.
+    pub(super) async fn open_notifications(
+        &self,
+        session: &InUse,
+        stop: &CancellationToken,
+    ) -> Result<Notifications, ErrorObject> {
+        self.changes.check_reachable().await?;
+        let stream = self.start_notifications(session, stop)?;
+        self.store.claim_stream(session, stream.claim).await?;
+        Ok(stream)
+    }
+
+    /// Opens the stream of a session that no other replica knows of.
+    pub(super) fn open_local_notifications(
+        &self,
+        session: &InUse,
+        stop: &CancellationToken,
+    ) -> Result<Notifications, ErrorObject> {
+        let stream = self.start_notifications(session, stop)?;
+        session.state().hear_claim(stream.claim);
+        Ok(stream)
+    }
+
+    /// The notifications of a connection. Its client cannot see that a stream has ended, so another
+    /// is opened for it each time, which starts by catching up.
+    pub(crate) fn connection_notifications(
+        self: Arc<Self>,
+        session: InUse,
+        stop: CancellationToken,
+    ) -> impl Stream<Item = Notification> + Send + 'static {
+        let open = move || {
+            if session.is_closed() || stop.is_cancelled() {
+                return None;
+            }
+            let stream = self.open_local_notifications(&session, &stop);
+            stream.inspect_err(|error| tracing::warn!("{}", error.message)).ok()
+        };
+        let first = open();
+        let later = std::iter::from_fn(move || Some(open()?.catching_up()));
+        stream::iter(first.into_iter().chain(later)).flatten()
+    }
+
+    fn start_notifications(
+        &self,
+        session: &InUse,
+        stop: &CancellationToken,
+    ) -> Result<Notifications, ErrorObject> {
+        let interest = session.state().interest().clone();
+        let changes = self.changes.subscribe(interest, stop.clone())?;
+        let claim = u64::from_be_bytes(compere_seal::random());
+        session.state().open_stream(claim, changes.closer());
+        Ok(Notifications { session: session.clone(), claim, missed: VecDeque::new(), changes })
+    }
+}
+
+impl Notifications {
+    /// Starts with every change that the session wants, for a client that may have missed some.
+    /// Each only says to fetch again.
+    pub(super) fn catching_up(mut self) -> Self {
+        let wanted = self.session.state().interest().all();
+        self.missed = wanted.iter().map(|change| change.to_notification()).collect();
+        self
+    }
+}
+
+impl Stream for Notifications {
+    type Item = Notification;
+
+    fn poll_next(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Notification>> {
+        if let Some(missed) = self.missed.pop_front() {
+            return Poll::Ready(Some(missed));
+        }
+        // A stream that has been replaced must not take the withdrawals, or their wake-up.
+        match self.changes.poll_next_unpin(context) {
+            Poll::Pending => self.session.back_channel.withdrawn.poll_pop(context),
+            change_or_end => change_or_end,
+        }
+    }
+}
+
+impl Drop for Notifications {
+    fn drop(&mut self) {
+        self.session.state().forget_stream(self.claim);
+    }
+}

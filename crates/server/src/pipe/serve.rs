@@ -1,0 +1,171 @@
+//! Answers a pipe of whole messages: the server's side of stdio.
+//!
+//! The read loop runs no handler and waits for none, so it can always read a cancellation. Each
+//! packet's events are polled by a task of their own, which hands them to the one writer.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use compere_transport::{Duplex, Error, Serve};
+use compere_types::jsonrpc::{Message, Packet};
+use futures_util::StreamExt;
+use tokio::sync::mpsc;
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::task::{self, JoinSet};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::watch::Watch;
+use crate::{Connection, Endpoint, Event, Events, RequestContext, Server};
+
+/// How long calls may go on after the peer has closed its side.
+const DRAIN: Duration = Duration::from_secs(5);
+/// Messages that wait for a slow reader before the calls that made them must wait too.
+const WRITE_QUEUE: usize = 128;
+
+impl Serve for Server {
+    async fn serve(&self, duplex: impl Duplex) -> Result<(), Error> {
+        Endpoint::new(self.clone()).connect(RequestContext::new()).serve(duplex).await
+    }
+
+    async fn shut_down(&self) {
+        Endpoint::new(self.clone()).shut_down(DRAIN, async {}).await;
+    }
+}
+
+impl Connection {
+    /// Answers the messages of `duplex` until the peer closes it, then lets calls finish for five
+    /// seconds.
+    ///
+    /// # Errors
+    /// If the pipe breaks.
+    pub async fn serve(self, duplex: impl Duplex) -> Result<(), Error> {
+        let watch = Watch::start()?;
+        // As a task, the loop shares a worker with the calls that it starts. Left in `main`, it would
+        // wake another thread for each.
+        let running = AbortOnDropHandle::new(tokio::spawn(async move {
+            let outcome = run(self, &duplex, watch).await;
+            duplex.close().await;
+            outcome
+        }));
+        running.await.unwrap_or_else(|error| Err(Error::Closed(error.to_string())))
+    }
+}
+
+async fn run(connection: Connection, duplex: &impl Duplex, watch: Watch) -> Result<(), Error> {
+    let (out, queued) = mpsc::channel(WRITE_QUEUE);
+    let mut writing = pin!(write_all(duplex, queued));
+    let announcing = announce(connection.notifications(), out.clone());
+    let mut reader = Reader { connection, out, watch, tasks: JoinSet::new() };
+    tokio::select! {
+        biased;
+        outcome = &mut writing => return outcome,
+        () = announcing => {}
+        outcome = reader.read_all(duplex) => outcome?,
+    }
+    let Reader { connection, out, tasks, .. } = reader;
+    connection.end_input();
+    drop(out);
+    // The writer ends when the last call has dropped its sender.
+    let outcome = tokio::time::timeout(DRAIN, writing).await.unwrap_or(Ok(()));
+    drop((connection, tasks));
+    outcome
+}
+
+async fn write_all(duplex: &impl Duplex, mut queued: mpsc::Receiver<String>) -> Result<(), Error> {
+    let mut messages = Vec::new();
+    while queued.recv_many(&mut messages, WRITE_QUEUE).await > 0 {
+        duplex.send(&messages).await?;
+        messages.clear();
+    }
+    Ok(())
+}
+
+/// Writes what the server sends between calls. It never returns.
+async fn announce(
+    mut events: impl futures_util::Stream<Item = Event> + Unpin,
+    out: mpsc::Sender<String>,
+) {
+    while let Some(event) = events.next().await {
+        if let Some(json) = event.encode() {
+            // If the writer is gone, the loop is about to end with its error.
+            let _ = out.send(json).await;
+        }
+    }
+    std::future::pending().await
+}
+
+struct Reader {
+    connection: Connection,
+    out: mpsc::Sender<String>,
+    watch: Watch,
+    /// Dropping these cancels their calls.
+    tasks: JoinSet<()>,
+}
+
+impl Reader {
+    async fn read_all(&mut self, duplex: &impl Duplex) -> Result<(), Error> {
+        let limits = self.connection.endpoint().server().limits();
+        let most_tasks = limits.max_calls_in_flight.saturating_add(WRITE_QUEUE);
+        while let Some(frame) = duplex.receive(limits.max_message_size).await? {
+            let packet = frame.parse(&limits);
+            let may_start_calls =
+                matches!(packet, Packet::One(Ok(Message::Request(_))) | Packet::Batch(_));
+            if may_start_calls && self.connection.is_full() {
+                // Calls that only wait to be run or written are not what the limit is for.
+                self.wait_for_writer().await;
+            }
+            let events = self.connection.receive(packet);
+            if events.is_empty() {
+                continue;
+            }
+            while self.tasks.try_join_next().is_some() {}
+            // Refusals are not calls in flight. A peer that only earns those, and never reads, is
+            // held up here.
+            if self.tasks.len() >= most_tasks {
+                self.wait_for_writer().await;
+            }
+            self.tasks.spawn(relay(events, self.out.clone(), self.watch.clone()));
+        }
+        Ok(())
+    }
+
+    /// Lets the tasks that are ready run, and waits until the output has room.
+    async fn wait_for_writer(&self) {
+        task::yield_now().await;
+        drop(self.out.reserve().await);
+    }
+}
+
+/// Writes out the events of one packet.
+async fn relay(mut events: Events, out: mpsc::Sender<String>, watch: Watch) {
+    loop {
+        let next = std::future::poll_fn(|context| {
+            watch.arm();
+            events.poll_next_unpin(context)
+        });
+        let Some(event) = next.await else { return };
+        let is_answer = matches!(event, Event::Message(Message::Response(_)) | Event::Batch(_));
+        let Some(json) = event.encode() else { continue };
+        drop(event);
+        if let Err(TrySendError::Full(json)) = out.try_send(json) {
+            // Boxed, so that a call which is written at once does not carry the room for this.
+            Box::pin(wait_to_send(&out, json, events.cancelled())).await;
+        }
+        if !is_answer {
+            // The writer is next in line on this worker, where no other can take it over.
+            task::yield_now().await;
+        }
+    }
+}
+
+/// Sends `json` once there is room, unless its call is cancelled first.
+async fn wait_to_send(
+    out: &mpsc::Sender<String>,
+    json: String,
+    cancelled: impl Future<Output = ()>,
+) {
+    tokio::select! {
+        _ = out.send(json) => {}
+        () = cancelled => {}
+    }
+}
