@@ -57,7 +57,8 @@ impl Credentials {
         pem: impl AsRef<[u8]>,
         algorithm: &str,
     ) -> Result<Self, Error> {
-        let (pem, name) = (pem.as_ref(), algorithm);
+        let pem = pem.as_ref();
+        let name = algorithm;
         let algorithm = jose::asymmetric(name).map_err(Error::Setup)?;
         let readers =
             [EncodingKey::from_ec_pem, EncodingKey::from_rsa_pem, EncodingKey::from_ed_pem];
@@ -99,7 +100,8 @@ impl Credentials {
                 return Ok(());
             }
             Proof::Key(key, algorithm) => {
-                let (id, now) = (&self.id, now());
+                let id = &self.id;
+                let now = now();
                 let header = self.key_id.as_ref().map_or(json!({}), |kid| json!({ "kid": kid }));
                 // The audience is the issuer, since one provider could name another's endpoint.
                 let claims = json!({

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use compere_security::__private::is_loopback_host;
+use compere_http_client::__private::client_builder;
 use compere_security::{Blocked, UrlPolicy};
 use http::header::{ACCEPT, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -178,18 +178,7 @@ impl Fetcher {
     }
 
     fn new_client(&self, url: &Url) -> reqwest::Result<reqwest::Client> {
-        let mut builder = ClientBuilder::new()
-            .tls_backend_rustls()
-            .user_agent(concat!("compere/", env!("CARGO_PKG_VERSION")))
-            // A token request cannot be repeated, so it must not meet a connection that is closing.
-            .pool_idle_timeout(Duration::from_secs(4));
-        if url.scheme() == "http" {
-            // Plain http must work on a machine that has no certificates.
-            builder = builder.tls_certs_only([]);
-        }
-        if url.host_str().is_some_and(is_loopback_host) {
-            builder = builder.no_proxy();
-        }
+        let mut builder = client_builder(url);
         if let Some(configure) = &self.network.configure {
             builder = configure(builder);
         }

@@ -2,6 +2,7 @@
 #![cfg_attr(any(not(doctest), feature = "client"), doc = include_str!("../README.md"))]
 //!
 //! For a server, start at [`Protection`] and [`Verifier`].
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "client")]
 mod client;

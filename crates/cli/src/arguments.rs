@@ -56,7 +56,9 @@ pub(crate) fn typed(mut arguments: RawObject, pairs: Pairs, schema: &JsonObject)
 /// `text` as it is where `field` takes a string or says nothing, and otherwise as JSON if it is
 /// that. The server is the judge of whether it fits.
 pub(crate) fn value(text: &str, field: &Value, root: &Value) -> RawJson {
-    let (mut waiting, mut takes_text, mut takes_other) = (vec![field], false, false);
+    let mut waiting = vec![field];
+    let mut takes_text = false;
+    let mut takes_other = false;
     for _ in 0..MOST_STEPS {
         let Some(schema) = waiting.pop() else { break };
         let pointer = schema["$ref"].as_str().and_then(|target| target.strip_prefix('#'));

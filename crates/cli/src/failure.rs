@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use compere_client::Error;
+use compere_client::{Error, TimeLimit};
 use serde_json::json;
 
 use crate::terminal::{self, Out};
@@ -39,7 +39,7 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let (status, message) = match error {
-            Error::Timeout { after, setting: "timeout" } => (
+            Error::Timeout { limit: TimeLimit::Silence, after, .. } => (
                 1,
                 format!("The server was silent for {after:?}. To wait longer, raise --timeout."),
             ),

@@ -47,7 +47,8 @@ impl Out {
 
     /// A line that starts with `head`, in colour on a terminal.
     pub(crate) fn styled(self, style: Style, head: &str, rest: &str) -> Outcome {
-        let (head, rest) = (clean(head), clean(rest));
+        let head = clean(head);
+        let rest = clean(rest);
         let is_wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         if is_wanted && understands_escapes(&stdout()) {
             print(&format!("\x1b[{}m{head}\x1b[0m{rest}", style as u8))

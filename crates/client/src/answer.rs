@@ -2,7 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 
-use compere_types::jsonrpc::Request;
+use compere_types::jsonrpc::{Request, Response};
 use compere_types::methods::{Method, Ping};
 use compere_types::{
     ElicitAction, ElicitParams, ElicitResult, ErrorCode, ErrorObject, InputKind, InputRequest,
@@ -16,12 +16,17 @@ use crate::builder::{Handler, Settings};
 /// How many questions a server may have open at once.
 pub(crate) const MOST_QUESTIONS: usize = 1024;
 
+/// The response to `request` if it is a ping, which needs no handler and so no handshake.
+pub(crate) fn pong(request: &Request) -> Option<Response> {
+    (request.method() == Ping::NAME).then(|| request.answer(Ok(RawJson::empty_object())))
+}
+
 pub(crate) async fn legacy_request(
     settings: &Settings,
     request: &Request,
 ) -> Result<RawJson, ErrorObject> {
-    if request.method() == Ping::NAME {
-        return Ok(RawJson::empty_object());
+    if let Some(pong) = pong(request) {
+        return pong.outcome;
     }
     let question = InputRequest::decode(request.method(), Some(request.params.to_json()));
     let question = question.map_err(|error| ErrorObject::undecodable_params(&error))?;
@@ -37,36 +42,46 @@ pub(crate) async fn answer(
 }
 
 async fn run_handler(settings: &Settings, question: InputRequest) -> Result<Value, ErrorObject> {
-    let lacking = question.lacking(&settings.capabilities).map(|(name, _)| name);
-    let unsupported =
-        |what| ErrorObject::new(ErrorCode::METHOD_NOT_FOUND, format!("{what} not supported"));
+    let declared = &settings.capabilities;
+    // Such as a URL to visit, for a client that has declared only forms.
+    let check_details = match question.lacking(declared) {
+        Some((name, _)) => Err(invalid(format!("{name} is not supported"))),
+        None => Ok(()),
+    };
     let unknown = ErrorObject::method_not_found(question.method(), None);
-    let declared = |kind| settings.capabilities.has(&[kind]);
-    let no_more =
-        || lacking.map_or(Ok(()), |name| Err(invalid(format!("{name} is not supported"))));
     match question.kind {
         InputKind::Elicit(params) => {
-            let handler = settings.elicit.as_ref().filter(|_| declared("elicitation"));
-            let handler = handler.ok_or_else(|| unsupported("Elicitation"))?;
-            no_more()?;
+            let handler = offered(&settings.elicit, declared.has(&["elicitation"]), "Elicitation")?;
+            check_details?;
             Ok(json!(elicit(handler, *params).await?))
         }
         InputKind::Sample(params) => {
-            let handler = settings.sample.as_ref().filter(|_| declared("sampling"));
-            let handler = handler.ok_or_else(|| unsupported("Sampling"))?;
-            no_more()?;
+            let handler = offered(&settings.sample, declared.has(&["sampling"]), "Sampling")?;
+            check_details?;
             params.check().map_err(invalid)?;
             Ok(json!(handler(*params).await?))
         }
         InputKind::Roots(_) => {
-            let handler = settings.roots.as_ref().filter(|_| declared("roots"));
-            let roots = handler.ok_or_else(|| unsupported("List roots"))?(()).await?;
+            let handler = offered(&settings.roots, declared.has(&["roots"]), "List roots")?;
+            let roots = handler(()).await?;
             if !roots.iter().all(|root| root.uri.starts_with("file://")) {
                 return Err(ErrorObject::internal("The client's roots must be `file://` URIs"));
             }
             Ok(json!(ListRootsResult::new(roots)))
         }
         _ => Err(unknown),
+    }
+}
+
+/// The handler of the questions called `what`, if the client has one and has declared it.
+fn offered<'a, H>(
+    handler: &'a Option<H>,
+    is_declared: bool,
+    what: &str,
+) -> Result<&'a H, ErrorObject> {
+    match handler {
+        Some(handler) if is_declared => Ok(handler),
+        _ => Err(ErrorObject::new(ErrorCode::METHOD_NOT_FOUND, format!("{what} not supported"))),
     }
 }
 
@@ -92,9 +107,11 @@ async fn elicit(
     }
     let form = params.requested_schema.clone();
     let mut result = handler(params).await?;
-    match form.filter(|_| result.action == ElicitAction::Accept) {
-        Some(form) => form.fill_defaults(result.content.get_or_insert_default()),
-        None => result.content = None,
+    match form {
+        Some(form) if result.action == ElicitAction::Accept => {
+            form.fill_defaults(result.content.get_or_insert_default())
+        }
+        _ => result.content = None,
     }
     Ok(result)
 }

@@ -13,7 +13,7 @@ use compere_types::{
 
 use crate::clock::Timeouts;
 use crate::extension::{Hooks, Notify};
-use crate::middleware::Wrap;
+use crate::middleware::BoxedLayer;
 use crate::{Client, ClientExtension, Error, Middleware, Next, Target};
 
 pub(crate) type Handler<In, Out> =
@@ -37,11 +37,9 @@ pub(crate) type Handler<In, Out> =
 /// # Ok(())
 /// # }
 /// ```
-pub struct ClientBuilder(Settings, Additions);
-
-#[derive(Default)]
-struct Additions {
-    layers: Vec<Wrap>,
+pub struct ClientBuilder {
+    settings: Settings,
+    layers: Vec<BoxedLayer>,
     extensions: Vec<ClientExtension>,
 }
 
@@ -67,37 +65,35 @@ pub(crate) struct Settings {
 
 impl ClientBuilder {
     pub(crate) fn new(info: Implementation) -> Self {
-        Self(
-            Settings {
-                info,
-                capabilities: ClientCapabilities::default(),
-                versions: Versions::ALL,
-                limits: Limits::default(),
-                timeouts: Timeouts {
-                    idle: Duration::from_secs(120),
-                    total: Duration::from_secs(60 * 60),
-                },
-                probe_timeout: Duration::from_secs(2),
-                max_rounds: 10,
-                max_list_size: 64 << 20,
-                checks_output: true,
-                log_level: None,
-                stack: None,
-                hooks: Hooks::default(),
-                elicit: None,
-                sample: None,
-                roots: None,
-                on_log: None,
-                on_notification: None,
+        let settings = Settings {
+            info,
+            capabilities: ClientCapabilities::default(),
+            versions: Versions::ALL,
+            limits: Limits::default(),
+            timeouts: Timeouts {
+                idle: Duration::from_secs(120),
+                total: Duration::from_secs(60 * 60),
             },
-            Additions::default(),
-        )
+            probe_timeout: Duration::from_secs(2),
+            max_rounds: 10,
+            max_list_size: 64 << 20,
+            checks_output: true,
+            log_level: None,
+            stack: None,
+            hooks: Hooks::default(),
+            elicit: None,
+            sample: None,
+            roots: None,
+            on_log: None,
+            on_notification: None,
+        };
+        Self { settings, layers: Vec::new(), extensions: Vec::new() }
     }
 
     /// Connects, and finds out which revision to speak.
     pub fn connect<K>(self, target: impl Target<K>) -> BoxFuture<'static, Result<Client, Error>> {
-        let (Self(mut settings, Additions { mut layers, extensions }), connector) =
-            (self, target.into_connect());
+        let Self { mut settings, mut layers, extensions } = self;
+        let connector = target.into_connect();
         Box::pin(async move {
             layers.extend(ClientExtension::install(extensions, &mut settings)?);
             settings.stack = Next::stack(layers);
@@ -109,21 +105,21 @@ impl ClientBuilder {
     /// is added is the outermost.
     #[must_use]
     pub fn layer(mut self, layer: impl Middleware) -> Self {
-        self.1.layers.push(Box::new(|next| layer.around(next)));
+        self.layers.push(Box::new(|next| layer.around(next)));
         self
     }
 
     /// Adds an extension, and declares it.
     #[must_use]
     pub fn extension(mut self, extension: impl Into<ClientExtension>) -> Self {
-        self.1.extensions.push(extension.into());
+        self.extensions.push(extension.into());
         self
     }
 
     /// Speaks only this revision, or only these. By default the newest that the server has is used.
     #[must_use]
     pub fn protocol_versions(mut self, versions: impl Into<Versions>) -> Self {
-        self.0.versions = versions.into();
+        self.settings.versions = versions.into();
         self
     }
 
@@ -137,7 +133,7 @@ impl ClientBuilder {
     where
         F: Future<Output = Result<ElicitResult, ErrorObject>> + Send + 'static,
     {
-        self.0.elicit = Some(Box::new(move |params| Box::pin(handler(params))));
+        self.settings.elicit = Some(Box::new(move |params| Box::pin(handler(params))));
         self.capabilities(|declared| {
             declared.with(&["elicitation", "form"]).with(&["elicitation", "url"])
         })
@@ -152,7 +148,7 @@ impl ClientBuilder {
     where
         F: Future<Output = Result<CreateMessageResult, ErrorObject>> + Send + 'static,
     {
-        self.0.sample = Some(Box::new(move |params| Box::pin(handler(params))));
+        self.settings.sample = Some(Box::new(move |params| Box::pin(handler(params))));
         self.capabilities(|declared| declared.with(&["sampling"]))
     }
 
@@ -168,7 +164,7 @@ impl ClientBuilder {
     where
         F: Future<Output = Result<Vec<Root>, ErrorObject>> + Send + 'static,
     {
-        self.0.roots = Some(Box::new(move |()| Box::pin(handler())));
+        self.settings.roots = Some(Box::new(move |()| Box::pin(handler())));
         self.capabilities(|declared| declared.with_setting(&["roots"], "listChanged", true))
     }
 
@@ -180,8 +176,8 @@ impl ClientBuilder {
         level: LogLevel,
         callback: impl Fn(LogMessage) + Send + Sync + 'static,
     ) -> Self {
-        self.0.log_level = Some(level);
-        self.0.on_log = Some(Box::new(callback));
+        self.settings.log_level = Some(level);
+        self.settings.on_log = Some(Box::new(callback));
         self
     }
 
@@ -192,9 +188,11 @@ impl ClientBuilder {
         mut self,
         callback: impl Fn(&Notification) + Send + Sync + 'static,
     ) -> Self {
-        let earlier = self.0.on_notification.take();
-        self.0.on_notification = Some(Box::new(move |notification| {
-            earlier.iter().for_each(|earlier| earlier(notification));
+        let earlier = self.settings.on_notification.take();
+        self.settings.on_notification = Some(Box::new(move |notification| {
+            if let Some(earlier) = &earlier {
+                earlier(notification);
+            }
             callback(notification);
         }));
         self
@@ -206,7 +204,7 @@ impl ClientBuilder {
         mut self,
         change: impl FnOnce(ClientCapabilities) -> ClientCapabilities,
     ) -> Self {
-        self.0.capabilities = change(self.0.capabilities);
+        self.settings.capabilities = change(self.settings.capabilities);
         self
     }
 
@@ -214,14 +212,14 @@ impl ClientBuilder {
     /// while a handler answers a question.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.0.timeouts.idle = timeout;
+        self.settings.timeouts.idle = timeout;
         self
     }
 
     /// Sets how long a call may take in all, whatever its progress. The default is one hour.
     #[must_use]
     pub fn total_timeout(mut self, timeout: Duration) -> Self {
-        self.0.timeouts.total = timeout;
+        self.settings.timeouts.total = timeout;
         self
     }
 
@@ -229,41 +227,41 @@ impl ClientBuilder {
     /// well. The default is two seconds.
     #[must_use]
     pub fn probe_timeout(mut self, timeout: Duration) -> Self {
-        self.0.probe_timeout = timeout;
+        self.settings.probe_timeout = timeout;
         self
     }
 
     /// Sets the limits on the server's messages. Past the limit on calls in flight, a call waits.
     #[must_use]
     pub fn limits(mut self, limits: Limits) -> Self {
-        self.0.limits = limits;
+        self.settings.limits = limits;
         self
     }
 
     /// Sets how many rounds of questions one call may have. The default is 10.
     #[must_use]
     pub fn max_rounds(mut self, count: u32) -> Self {
-        self.0.max_rounds = count;
+        self.settings.max_rounds = count;
         self
     }
 
     /// Sets the bytes in all the pages of one list. The default is 64 MiB.
     #[must_use]
     pub fn max_list_size(mut self, bytes: usize) -> Self {
-        self.0.max_list_size = bytes;
+        self.settings.max_list_size = bytes;
         self
     }
 
     /// Passes on structured output that breaks its tool's schema. By default that is an error.
     #[must_use]
     pub fn accept_unchecked_output(mut self) -> Self {
-        self.0.checks_output = false;
+        self.settings.checks_output = false;
         self
     }
 }
 
 impl fmt::Debug for ClientBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClientBuilder").field("info", &self.0.info).finish_non_exhaustive()
+        f.debug_struct("ClientBuilder").field("info", &self.settings.info).finish_non_exhaustive()
     }
 }

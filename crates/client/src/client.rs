@@ -20,7 +20,7 @@ use tokio::sync::{Semaphore, SetOnce};
 use crate::builder::Settings;
 use crate::link::Link;
 use crate::pending::decode;
-use crate::{ClientBuilder, Error, PendingCall, Resumable, Target, handshake};
+use crate::{ClientBuilder, CloseReason, Error, PendingCall, Resumable, Target, handshake};
 
 /// A connected MCP client. Clones share the connection, and can call at the same time.
 ///
@@ -141,10 +141,12 @@ impl Client {
 
     /// Checks that the server answers, in either era.
     pub async fn ping(&self) -> Result<(), Error> {
-        match self.link().await?.server.version.is_modern() {
-            true => self.discover().await.map(drop),
-            false => self.request::<methods::Ping>(Empty::new()).await.map(drop),
+        if self.link().await?.server.version.is_modern() {
+            self.discover().await?;
+        } else {
+            self.request::<methods::Ping>(Empty::new()).await?;
         }
+        Ok(())
     }
 
     /// Sets the least severe log message that the server should send, in either era.
@@ -158,10 +160,10 @@ impl Client {
 
     /// Tells a legacy server that the roots have changed. A modern one asks each time.
     pub async fn roots_changed(&self) -> Result<(), Error> {
-        match self.link().await?.server.version.is_modern() {
-            true => Ok(()),
-            false => self.notify::<methods::RootsChanged>(Empty::new()).await,
+        if self.link().await?.server.version.is_modern() {
+            return Ok(());
         }
+        self.notify::<methods::RootsChanged>(Empty::new()).await
     }
 
     /// Calls any declared method.
@@ -211,7 +213,7 @@ impl Client {
             self,
             M::NAME.into(),
             params.map_err(|error| bad_params(M::NAME, error)),
-            M::Result::read,
+            <M::Result as crate::round::sealed::Resumable>::read,
         )
     }
 
@@ -241,32 +243,29 @@ impl Client {
             link = Box::pin(self.reconnect(old.server.version)) => link?,
             _ = self.0.closed.wait() => return Err(closed()),
         };
-        old.listeners.end("the connection was lost");
+        old.subscribers.end(Error::Closed("the connection was lost".into()));
         *lock(&self.0.link) = link.clone();
         Ok(link)
     }
 
     /// A server mostly keeps its `version`, so that is tried before any probe.
     async fn reconnect(&self, version: ProtocolVersion) -> Result<Arc<Link>, Error> {
-        let (Inner { connector, settings, .. }, level) = (&*self.0, *lock(&self.0.log_level));
+        let Inner { connector, settings, .. } = &*self.0;
+        let level = *lock(&self.0.log_level);
         let connect = |versions| handshake::connect(&**connector, settings, versions, level);
         match connect(version.into()).await {
-            Err(
-                Error::NoCommonVersion(_)
-                | Error::Protocol(_)
-                | Error::Status { status: 400 | 404 | 405, .. },
-            ) => connect(settings.versions).await,
+            Err(error) if handshake::is_refusal(&error) => connect(settings.versions).await,
             link => link,
         }
     }
 }
 
 pub(crate) fn closed() -> Error {
-    Error::Closed("the client was closed".into())
+    Error::closed(CloseReason::ByClient, "the client was closed")
 }
 
 fn bad_params(method: &str, reason: impl fmt::Display) -> Error {
-    Error::Setup(format!("Cannot send '{method}': {reason}"))
+    Error::setup(format!("Cannot send '{method}': {reason}"))
 }
 
 impl fmt::Debug for Client {

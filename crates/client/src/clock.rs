@@ -5,8 +5,8 @@ use std::time::Duration;
 use compere_transport::Pauses;
 use tokio::time::Instant;
 
-use crate::Error;
 use crate::answer::MOST_QUESTIONS;
+use crate::{Error, TimeLimit};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Timeouts {
@@ -22,15 +22,23 @@ pub(crate) struct Clock<'a> {
     spent: Duration,
     started: Instant,
     progressed: Instant,
-    /// The real time and the count of pauses at the start.
-    origin: (Instant, usize),
+    /// The time at the start, on a clock that never stops.
+    really_started: Instant,
+    pauses_at_start: usize,
 }
 
 impl<'a> Clock<'a> {
     pub(crate) fn start(timeouts: Timeouts, spent: Duration, pauses: &'a Pauses) -> Self {
         let now = pauses.now();
-        let origin = (Instant::now(), pauses.count());
-        Self { timeouts, pauses, spent, started: now, progressed: now, origin }
+        Self {
+            timeouts,
+            pauses,
+            spent,
+            started: now,
+            progressed: now,
+            really_started: Instant::now(),
+            pauses_at_start: pauses.count(),
+        }
     }
 
     pub(crate) fn note_progress(&mut self) {
@@ -38,24 +46,24 @@ impl<'a> Clock<'a> {
     }
 
     fn spent(&self, now: Instant) -> Duration {
-        let (real_start, earlier_pauses) = self.origin;
         // Else a server could hold the clock still for ever, by asking and asking.
-        let is_held = self.pauses.count() - earlier_pauses > MOST_QUESTIONS;
-        self.spent + if is_held { real_start.elapsed() } else { now - self.started }
+        let is_held = self.pauses.count() - self.pauses_at_start > MOST_QUESTIONS;
+        self.spent + if is_held { self.really_started.elapsed() } else { now - self.started }
     }
 
     /// The time until the nearer limit, or the error if one is reached.
     pub(crate) fn check(&self) -> Result<Duration, Error> {
         let Timeouts { idle, total } = self.timeouts;
-        let left = |after: Duration, used, setting| {
-            after
-                .checked_sub(used)
-                .filter(|left| !left.is_zero())
-                .ok_or(Error::Timeout { after, setting })
-        };
         let now = self.pauses.now();
-        let idle_left = left(idle, now - self.progressed, "timeout")?;
-        Ok(idle_left.min(left(total, self.spent(now), "total_timeout")?))
+        let idle_left = idle.saturating_sub(now - self.progressed);
+        if idle_left.is_zero() {
+            return Err(Error::timeout(TimeLimit::Silence, idle, "timeout"));
+        }
+        let total_left = total.saturating_sub(self.spent(now));
+        if total_left.is_zero() {
+            return Err(Error::timeout(TimeLimit::Total, total, "total_timeout"));
+        }
+        Ok(idle_left.min(total_left))
     }
 
     /// Waits until a limit is reached.

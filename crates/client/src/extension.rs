@@ -12,7 +12,7 @@ use compere_types::{InputRequest, JsonObject, RawJson};
 use serde_json::Value;
 
 use crate::builder::Settings;
-use crate::middleware::Wrap;
+use crate::middleware::BoxedLayer;
 use crate::options::Options;
 use crate::{Client, Error, Middleware};
 
@@ -32,7 +32,7 @@ pub(crate) type Notify = Box<dyn Fn(&Notification) + Send + Sync>;
 pub struct ClientExtension {
     claims: ExtensionClaims,
     settings: JsonObject,
-    layers: Vec<Wrap>,
+    layers: Vec<BoxedLayer>,
     hooks: Hooks,
 }
 
@@ -126,10 +126,10 @@ impl ClientExtension {
     pub(crate) fn install(
         extensions: Vec<Self>,
         settings: &mut Settings,
-    ) -> Result<Vec<Wrap>, Error> {
+    ) -> Result<Vec<BoxedLayer>, Error> {
         let faults = extension_faults(extensions.iter().map(|extension| &extension.claims));
         if !faults.is_empty() {
-            return Err(Error::Setup(faults.join("\n")));
+            return Err(Error::setup(faults.join("\n")));
         }
         let mut layers = Vec::new();
         for extension in extensions {

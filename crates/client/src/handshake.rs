@@ -3,20 +3,23 @@
 //! The probe is `server/discover`. Old servers meet it with any error, with silence, or by exiting,
 //! so only a modern answer counts as proof. Anything else leads to `initialize`.
 
+use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
 
+use compere_transport::__private::status_hides_era;
 use compere_transport::{Connect, Exchange, Hints};
 use compere_types::jsonrpc::{Message, Notification, Params, Request};
-use compere_types::methods::{Discover, Initialize, Initialized, Method, Ping, SetLogLevel};
+use compere_types::methods::{Discover, Initialize, Initialized, Method, SetLogLevel};
 use compere_types::{
     DiscoverResult, Empty, ErrorCode, InitializeParams, InitializeResult, LogLevel,
     ProtocolVersion, RawJson, SetLogLevelParams, Versions, meta,
 };
 use futures_util::StreamExt;
 
+use crate::TimeLimit;
 use crate::builder::Settings;
-use crate::link::{Link, Server, modern_meta};
+use crate::link::{Link, ServerFacts, modern_meta};
 use crate::{Error, undecodable};
 
 pub(crate) async fn connect(
@@ -26,15 +29,16 @@ pub(crate) async fn connect(
     log_level: Option<LogLevel>,
 ) -> Result<Arc<Link>, Error> {
     let after = settings.timeouts.idle;
-    let late = || Error::Timeout { after, setting: "timeout" };
+    let late = || Error::timeout(TimeLimit::Silence, after, "timeout");
     let opening = tokio::time::timeout(after, connector.connect(settings.limits));
     let mut exchange = opening.await.map_err(|_| late())??;
     let pauses = exchange.pauses();
     let connect = async {
         let mut found = Handshake { exchange: &*exchange, settings, versions }.run().await;
-        if let (Err(_), true, Some(legacy)) =
-            (&found, exchange.is_closed(), versions.newest_legacy())
+        if found.is_err()
+            && exchange.is_closed()
             && versions.newest().is_modern()
+            && let Some(legacy) = versions.newest_legacy()
             && let Ok(second) = connector.connect(settings.limits).await
         {
             // It may have been the probe that killed it.
@@ -47,7 +51,9 @@ pub(crate) async fn connect(
         }
         // First, since the server may want an answer of its own before it gives any.
         let link = Link::open(exchange, settings.clone(), server).await;
-        if let Some(level) = log_level.filter(|_| link.server.keeps_log_level()) {
+        if let Some(level) = log_level
+            && link.server.keeps_log_level()
+        {
             let params = Params::encode(&SetLogLevelParams::new(level)).unwrap_or_default();
             let request = Request::new("set-level", SetLogLevel::NAME, params);
             if let Err(error) = ask(&*link.exchange, request, link.server.version).await {
@@ -67,54 +73,101 @@ struct Handshake<'a> {
 
 /// What a probe showed.
 enum Probe {
-    Modern(Server),
+    Modern(ServerFacts),
     /// Not a modern server, for this reason, or one that shares only legacy revisions.
     TryLegacy(Error),
 }
 
+/// Where a client that speaks both eras stands. Each state names what it is waiting for.
+enum Stage {
+    /// The probe alone, for `probe_timeout`.
+    Probe,
+    /// The probe or `initialize`. A server that is silent may only be slow to start, so whichever
+    /// succeeds will do.
+    Either,
+    /// `initialize` alone, since the probe has shown that the server is not modern.
+    Initialize,
+    /// The probe alone, for another `probe_timeout`, since `initialize` was refused with this error.
+    LateProbe(Error),
+}
+
+impl Stage {
+    /// The server that the probe found, or else the stage that follows.
+    fn after_probe(probed: Probe) -> ControlFlow<ServerFacts, Self> {
+        match probed {
+            Probe::Modern(server) => ControlFlow::Break(server),
+            Probe::TryLegacy(_) => ControlFlow::Continue(Self::Initialize),
+        }
+    }
+}
+
+/// Whether a server has turned a handshake down, so that one of another revision may still work.
+pub(crate) fn is_refusal(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::Protocol(_)
+            | Error::NoCommonVersion(_)
+            | Error::Status { status: 400 | 404 | 405, .. }
+    )
+}
+
 impl Handshake<'_> {
-    async fn run(&self) -> Result<Server, Error> {
+    async fn run(&self) -> Result<ServerFacts, Error> {
         let newest = self.versions.newest();
         if !newest.is_modern() {
             return self.initialize(newest).await;
         }
-        let mut probe = pin!(self.probe(newest));
-        let Some(legacy) = self.versions.newest_legacy() else {
-            return match probe.await? {
-                Probe::Modern(server) => Ok(server),
-                Probe::TryLegacy(_) if self.exchange.is_closed() => {
-                    Err(self.no_common("ended on the probe"))
-                }
-                Probe::TryLegacy(error) => Err(self.no_common(&format!("answered: {error}"))),
-            };
-        };
+        match self.versions.newest_legacy() {
+            Some(legacy) => self.either_era(newest, legacy).await,
+            None => self.modern_only(newest).await,
+        }
+    }
+
+    async fn modern_only(&self, version: ProtocolVersion) -> Result<ServerFacts, Error> {
+        match self.probe(version).await? {
+            Probe::Modern(server) => Ok(server),
+            Probe::TryLegacy(_) if self.exchange.is_closed() => {
+                Err(self.no_common("ended on the probe"))
+            }
+            Probe::TryLegacy(error) => Err(self.no_common(&format!("answered: {error}"))),
+        }
+    }
+
+    async fn either_era(
+        &self,
+        modern: ProtocolVersion,
+        legacy: ProtocolVersion,
+    ) -> Result<ServerFacts, Error> {
+        // Neither request is sent before the first stage that waits for it.
+        let mut probe = pin!(self.probe(modern));
         let mut initialize = pin!(self.initialize(legacy));
         let pauses = self.exchange.pauses();
-        let probed = match pauses.timeout(self.settings.probe_timeout, &mut probe).await {
-            Some(probed) => probed,
-            // It may only be slow to start, so whichever succeeds will do.
-            None => tokio::select! {
-                biased;
-                probed = &mut probe => probed,
-                initialized = &mut initialize => match initialized {
-                    Err(
-                        refusal @ (Error::Protocol(_)
-                        | Error::NoCommonVersion(_)
-                        | Error::Status { status: 400 | 404 | 405, .. }),
-                    ) => {
-                        let late = pauses.timeout(self.settings.probe_timeout, probe).await;
-                        return match late {
-                            Some(Ok(Probe::Modern(server))) => Ok(server),
-                            _ => Err(refusal),
-                        };
-                    }
-                    initialized => return initialized,
+        let patience = self.settings.probe_timeout;
+        let mut stage = Stage::Probe;
+        loop {
+            let step = match stage {
+                Stage::Probe => match pauses.timeout(patience, &mut probe).await {
+                    Some(probed) => Stage::after_probe(probed?),
+                    None => ControlFlow::Continue(Stage::Either),
                 },
-            },
-        };
-        match probed? {
-            Probe::Modern(server) => Ok(server),
-            Probe::TryLegacy(_) => initialize.await,
+                Stage::Either => tokio::select! {
+                    biased;
+                    probed = &mut probe => Stage::after_probe(probed?),
+                    initialized = &mut initialize => match initialized {
+                        Err(error) if is_refusal(&error) => ControlFlow::Continue(Stage::LateProbe(error)),
+                        initialized => ControlFlow::Break(initialized?),
+                    },
+                },
+                Stage::Initialize => ControlFlow::Break((&mut initialize).await?),
+                Stage::LateProbe(refusal) => match pauses.timeout(patience, &mut probe).await {
+                    Some(Ok(Probe::Modern(server))) => ControlFlow::Break(server),
+                    _ => return Err(refusal),
+                },
+            };
+            match step {
+                ControlFlow::Continue(next) => stage = next,
+                ControlFlow::Break(server) => return Ok(server),
+            }
         }
     }
 
@@ -133,9 +186,7 @@ impl Handshake<'_> {
                 Err(Error::Protocol(error)) if error.code.is_modern() => {
                     return Err(Error::Protocol(error));
                 }
-                Err(error @ Error::Status { status, .. })
-                    if compere_transport::__private::status_hides_era(status) =>
-                {
+                Err(error @ Error::Status { status, .. }) if status_hides_era(status) => {
                     return Err(error);
                 }
                 Err(error @ (Error::Protocol(_) | Error::Status { .. } | Error::BadAnswer(_))) => {
@@ -152,7 +203,10 @@ impl Handshake<'_> {
                 Some(common) if !common.is_modern() => {
                     return Ok(Probe::TryLegacy(Error::Protocol(error)));
                 }
-                Some(common) if std::mem::take(&mut may_retry) => version = common,
+                Some(common) if may_retry => {
+                    may_retry = false;
+                    version = common;
+                }
                 _ => return Err(self.no_common(&format!("answered: {error}"))),
             }
         }
@@ -162,18 +216,18 @@ impl Handshake<'_> {
         // Some old servers answer every unknown method with an empty result.
         let result: DiscoverResult = match result.decode() {
             Ok(result) => result,
-            Err(error) => return Probe::TryLegacy(undecodable(&error)),
+            Err(error) => return Probe::TryLegacy(undecodable(error)),
         };
         let names = result.supported_versions.iter().map(String::as_str);
         let Some(version) = self.best(names).filter(|version| version.is_modern()) else {
-            return Probe::TryLegacy(Error::BadAnswer(format!(
+            return Probe::TryLegacy(Error::bad_answer(format!(
                 "it lists {:?}",
                 result.supported_versions
             )));
         };
         let info = result.meta.as_ref().and_then(|members| members.get(meta::SERVER_INFO));
         let info = info.and_then(|info| serde_json::from_value(info.clone()).ok());
-        Probe::Modern(Server {
+        Probe::Modern(ServerFacts {
             version,
             info,
             capabilities: result.capabilities,
@@ -181,7 +235,7 @@ impl Handshake<'_> {
         })
     }
 
-    async fn initialize(&self, wish: ProtocolVersion) -> Result<Server, Error> {
+    async fn initialize(&self, wish: ProtocolVersion) -> Result<ServerFacts, Error> {
         let Settings { capabilities, info, .. } = self.settings;
         let params = InitializeParams::new(wish.as_str(), capabilities.clone(), info.clone());
         let request =
@@ -190,12 +244,12 @@ impl Handshake<'_> {
             Err(Error::Protocol(error)) if error.code == ErrorCode::UNSUPPORTED_VERSION => {
                 return Err(self.no_common(&format!("answered: {error}")));
             }
-            result => result?.decode::<InitializeResult>().map_err(|error| undecodable(&error))?,
+            result => result?.decode::<InitializeResult>().map_err(undecodable)?,
         };
         let version =
             self.best([result.protocol_version.as_str()]).filter(|version| !version.is_modern());
         let chosen = compere_types::excerpt(&result.protocol_version);
-        Ok(Server {
+        Ok(ServerFacts {
             version: version.ok_or_else(|| self.no_common(&format!("chose {chosen:?}")))?,
             info: Some(result.server_info),
             capabilities: result.capabilities,
@@ -212,10 +266,11 @@ impl Handshake<'_> {
     }
 
     fn no_common(&self, what: &str) -> Error {
-        Error::NoCommonVersion(format!(
+        let description = format!(
             "this client speaks {} (see `protocol_versions`), and the server {what}",
             self.versions
-        ))
+        );
+        Error::NoCommonVersion(description.into())
     }
 }
 
@@ -231,10 +286,12 @@ async fn ask(
     loop {
         match replies.next().await.unwrap_or_else(|| Err(crate::send::unanswered()))? {
             Message::Response(response) => return response.outcome.map_err(Error::Protocol),
-            Message::Request(ping) if ping.method() == Ping::NAME => {
-                exchange.send(ping.answer(Ok(RawJson::empty_object())).into()).await?;
+            Message::Request(request) => {
+                if let Some(pong) = crate::answer::pong(&request) {
+                    exchange.send(pong.into()).await?;
+                }
             }
-            _ => {}
+            Message::Notification(_) => {}
         }
     }
 }

@@ -1,5 +1,6 @@
 // Always in the docs, but a doctest only with the features that its example needs.
 #![cfg_attr(any(not(doctest), feature = "http"), doc = include_str!("../README.md"))]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod answer;
 mod builder;
@@ -25,15 +26,15 @@ pub use client::Client;
 pub use compere_http_client::{HttpTransport, reqwest};
 #[cfg(feature = "child")]
 pub use compere_stdio::ChildCommand;
-pub use compere_transport::Error;
+pub use compere_transport::{Cause, CloseReason, Disconnect, Error, TimeLimit};
 pub use compere_types as types;
 pub use extension::{Claimed, ClientExtension};
-pub use listen::Listener;
+pub use listen::ChangeStream;
 pub use middleware::{FromFn, Middleware, Next, Outgoing, from_fn};
 pub use pending::{PendingCall, Started};
 pub use round::{Paused, Resumable, Round};
 pub use target::Target;
 
-fn undecodable(error: &serde_json::Error) -> Error {
-    Error::BadAnswer(compere_types::describe_json_error(error))
+fn undecodable(error: serde_json::Error) -> Error {
+    Error::bad_answer(Cause::new(compere_types::describe_json_error(&error), error))
 }

@@ -19,7 +19,7 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use crate::answer::MOST_QUESTIONS;
 use crate::builder::Settings;
-use crate::subscriptions::Listeners;
+use crate::subscriptions::Subscribers;
 use crate::tools::KnownTools;
 
 /// How long connecting waits for a legacy server's own stream, on which it may ask questions.
@@ -28,14 +28,14 @@ const ANSWER_RETRIES: [Duration; 2] = [Duration::from_millis(250), Duration::fro
 
 /// What the handshake found.
 #[derive(Debug)]
-pub(crate) struct Server {
+pub(crate) struct ServerFacts {
     pub(crate) version: ProtocolVersion,
     pub(crate) info: Option<Implementation>,
     pub(crate) capabilities: ServerCapabilities,
     pub(crate) instructions: Option<String>,
 }
 
-impl Server {
+impl ServerFacts {
     /// A modern server is told the level with each request instead.
     pub(crate) fn keeps_log_level(&self) -> bool {
         !self.version.is_modern() && self.capabilities.logging()
@@ -44,11 +44,11 @@ impl Server {
 
 pub(crate) struct Link {
     pub(crate) exchange: Arc<dyn Exchange>,
-    pub(crate) server: Server,
+    pub(crate) server: ServerFacts,
     /// What every request has in `_meta`.
     pub(crate) meta: RawObject,
     pub(crate) tools: KnownTools,
-    pub(crate) listeners: Listeners,
+    pub(crate) subscribers: Subscribers,
     pub(crate) pauses: Arc<Pauses>,
     /// Set once a legacy server's own stream is open, or has failed to open.
     pub(crate) is_listening: SetOnce<()>,
@@ -81,7 +81,7 @@ impl Link {
     pub(crate) async fn open(
         exchange: Arc<dyn Exchange>,
         settings: Arc<Settings>,
-        server: Server,
+        server: ServerFacts,
     ) -> Arc<Self> {
         let is_modern = server.version.is_modern();
         let link = Arc::new(Self {
@@ -93,7 +93,7 @@ impl Link {
             exchange: exchange.clone(),
             server,
             tools: KnownTools::default(),
-            listeners: Listeners::default(),
+            subscribers: Subscribers::default(),
             pauses: exchange.pauses(),
             is_listening: SetOnce::new(),
             closed: SetOnce::new(),
@@ -115,7 +115,7 @@ impl Link {
     pub(crate) async fn close(&self) {
         let _ = self.closed.set(());
         lock(&self.tasks).all.abort_all();
-        self.listeners.end("the client was closed");
+        self.subscribers.end(crate::client::closed());
         self.exchange.close().await;
     }
 
@@ -124,7 +124,7 @@ impl Link {
         match message {
             Message::Notification(notification) if notification.method() == GAP => {
                 self.tools.forget();
-                self.listeners.announce_all();
+                self.subscribers.announce_all();
             }
             Message::Notification(notification) => self.notice(&notification),
             Message::Request(request) if !self.server.version.is_modern() => self.answer(request),
@@ -137,11 +137,13 @@ impl Link {
             if change == Change::Tools {
                 self.tools.forget();
             }
-            self.listeners.announce(&change);
+            self.subscribers.announce(&change);
         } else if let Some(cancelled) = notification.read::<Cancelled>() {
-            lock(&self.tasks).questions.remove(&cancelled.request_id).inspect(AbortHandle::abort);
-        } else if let Some((callback, message)) =
-            self.settings.on_log.as_ref().zip(notification.read::<Logged>())
+            if let Some(question) = lock(&self.tasks).questions.remove(&cancelled.request_id) {
+                question.abort();
+            }
+        } else if let Some(callback) = &self.settings.on_log
+            && let Some(message) = notification.read::<Logged>()
         {
             callback(message);
         }
@@ -157,14 +159,17 @@ impl Link {
     fn answer(&self, request: Request) {
         let Tasks { all, questions } = &mut *lock(&self.tasks);
         while let Some(ended) = all.try_join_next() {
-            ended.ok().flatten().inspect(|id| drop(questions.remove(id)));
+            if let Ok(Some(id)) = ended {
+                questions.remove(&id);
+            }
         }
         if all.len() > 2 * MOST_QUESTIONS {
             return tracing::warn!("Dropped a request from a server that floods this client");
         }
         let is_too_many = questions.len() >= MOST_QUESTIONS;
-        let (exchange, settings, pauses) =
-            (self.exchange.clone(), self.settings.clone(), self.pauses.clone());
+        let exchange = self.exchange.clone();
+        let settings = self.settings.clone();
+        let pauses = self.pauses.clone();
         let id = request.id.clone();
         let task = all.spawn(async move {
             let outcome: Result<RawJson, _> = if is_too_many {
@@ -192,9 +197,9 @@ impl Link {
 async fn send_answer(exchange: &dyn Exchange, answer: Message) -> Result<(), Error> {
     for pause in ANSWER_RETRIES {
         match exchange.send(answer.clone()).await {
-            Err(
-                Error::Unreachable(_) | Error::Closed(_) | Error::Status { status: 502..=504, .. },
-            ) if !exchange.is_closed() => tokio::time::sleep(pause).await,
+            Err(error) if error.is_transient() && !exchange.is_closed() => {
+                tokio::time::sleep(pause).await
+            }
             outcome => return outcome,
         }
     }
@@ -208,6 +213,8 @@ async fn read_unsolicited(exchange: Arc<dyn Exchange>, link: Weak<Link>) -> Opti
     while let Some(message) = incoming.next().await {
         link.upgrade()?.receive(message);
     }
-    link.upgrade()?.listeners.end("the server has no stream of changes open");
+    link.upgrade()?
+        .subscribers
+        .end(Error::Closed("the server has no stream of changes open".into()));
     None
 }

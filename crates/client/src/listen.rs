@@ -11,6 +11,7 @@ use compere_types::{Change, ListenParams, SubscriptionFilter};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 
+use crate::TimeLimit;
 use crate::link::Link;
 use crate::send::{Sending, unanswered};
 use crate::{Client, Error};
@@ -19,12 +20,12 @@ use crate::{Client, Error};
 ///
 /// It ends when the server ends it, and with an error if the connection is lost. Changes may be
 /// missed after either, so listen again and then fetch again.
-pub struct Listener {
+pub struct ChangeStream {
     pub(crate) accepted: SubscriptionFilter,
     pub(crate) changes: BoxStream<'static, Result<Change, Error>>,
 }
 
-impl Listener {
+impl ChangeStream {
     /// The part of the filter that the server honours.
     pub fn accepted(&self) -> &SubscriptionFilter {
         &self.accepted
@@ -36,7 +37,7 @@ impl Listener {
     }
 }
 
-impl Stream for Listener {
+impl Stream for ChangeStream {
     type Item = Result<Change, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
@@ -44,21 +45,21 @@ impl Stream for Listener {
     }
 }
 
-impl fmt::Debug for Listener {
+impl fmt::Debug for ChangeStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Listener").field("accepted", &self.accepted).finish_non_exhaustive()
+        f.debug_struct("ChangeStream").field("accepted", &self.accepted).finish_non_exhaustive()
     }
 }
 
 impl Client {
     /// Listens for the changes that `filter` names. No change after this returns is missed.
-    pub async fn listen(&self, filter: SubscriptionFilter) -> Result<Listener, Error> {
+    pub async fn listen(&self, filter: SubscriptionFilter) -> Result<ChangeStream, Error> {
         let link = self.link().await?;
         if link.server.version.is_modern() {
             let after = self.0.settings.timeouts.idle;
             let pauses = link.pauses.clone();
             let opened = pauses.timeout(after, self.listen_modern(link, filter)).await;
-            return opened.unwrap_or(Err(Error::Timeout { after, setting: "timeout" }));
+            return opened.unwrap_or(Err(Error::timeout(TimeLimit::Silence, after, "timeout")));
         }
         match self.listen_legacy(link, filter.clone()).await {
             Err(Error::SessionLost) => self.listen_legacy(self.link().await?, filter).await,
@@ -70,7 +71,7 @@ impl Client {
         &self,
         link: Arc<Link>,
         filter: SubscriptionFilter,
-    ) -> Result<Listener, Error> {
+    ) -> Result<ChangeStream, Error> {
         let params = Params::encode(&ListenParams::new(filter)).unwrap_or_default();
         let mut replies = self.start(&link, Listen::NAME, params, &Sending::default());
         let accepted = loop {
@@ -109,6 +110,6 @@ impl Client {
             };
             Some((Err(error), None))
         });
-        Ok(Listener { accepted, changes: changes.fuse().boxed() })
+        Ok(ChangeStream { accepted, changes: changes.fuse().boxed() })
     }
 }

@@ -18,7 +18,7 @@ use crate::{Client, Error};
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 type Answer = BoxFuture<'static, Result<RawJson, Error>>;
 /// A layer whose type is forgotten.
-pub(crate) type Wrap = Box<dyn FnOnce(Next) -> Next + Send>;
+pub(crate) type BoxedLayer = Box<dyn FnOnce(Next) -> Next + Send>;
 
 /// One request on its way out. Each round of a call and each page of a list is one.
 ///
@@ -83,7 +83,7 @@ pub struct Next(Arc<dyn Fn(Outgoing) -> Answer + Send + Sync>);
 
 impl Next {
     /// The layers around the wire, the first outermost. `None` if there are none.
-    pub(crate) fn stack(layers: Vec<Wrap>) -> Option<Self> {
+    pub(crate) fn stack(layers: Vec<BoxedLayer>) -> Option<Self> {
         let wire = Self(Arc::new(|request: Outgoing| {
             let Outgoing { params, client, method, sending, options } = request;
             Box::pin(async move { client.send_direct(&method, &params, &sending, &options).await })
@@ -197,7 +197,8 @@ where
     type Service = Next;
 
     fn layer(&self, inner: S) -> Next {
-        let (function, next) = (self.0.clone(), erase(inner));
+        let function = self.0.clone();
+        let next = erase(inner);
         Next(Arc::new(move |request| Box::pin(function(request, next.clone()))))
     }
 }

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use compere_transport::__private::Taps;
 use compere_transport::Pauses;
 use compere_types::jsonrpc::Notification;
 use tokio::time::Instant;
 
 use crate::clock::{Clock, Timeouts};
 use crate::{Client, Error};
-
-type Tap = Arc<dyn Fn(Notification) -> Option<Notification> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Options {
@@ -21,18 +20,24 @@ pub(crate) struct Options {
     earlier: Duration,
     /// When this round began, and on which clock.
     round: Option<(Instant, Arc<Pauses>)>,
-    tap: Option<Tap>,
+    taps: Taps,
 }
 
 impl Options {
     pub(crate) fn new(client: &Client) -> Self {
         let timeouts = client.0.settings.timeouts;
-        Self { timeouts, wants_fresh: false, earlier: Duration::ZERO, round: None, tap: None }
+        Self {
+            timeouts,
+            wants_fresh: false,
+            earlier: Duration::ZERO,
+            round: None,
+            taps: Taps::default(),
+        }
     }
 
     /// For a request that is made on this call's behalf, and in its time.
     pub(crate) fn untapped(&self) -> Self {
-        Self { tap: None, ..self.clone() }
+        Self { taps: Taps::default(), ..self.clone() }
     }
 
     /// From now on time counts against the total, whatever requests it goes to.
@@ -44,7 +49,8 @@ impl Options {
     }
 
     pub(crate) fn end_round(&mut self) {
-        (self.earlier, self.round) = (self.spent(), None);
+        self.earlier = self.spent();
+        self.round = None;
     }
 
     pub(crate) fn spent(&self) -> Duration {
@@ -56,10 +62,7 @@ impl Options {
         &mut self,
         tap: impl Fn(Notification) -> Option<Notification> + Send + Sync + 'static,
     ) {
-        self.tap = Some(match self.tap.take() {
-            Some(outer) => Arc::new(move |notification| outer(tap(notification)?)),
-            None => Arc::new(tap),
-        });
+        self.taps.add(tap);
     }
 
     /// Waits for something that the call needs before it is sent, within the call's time limits.
@@ -77,9 +80,6 @@ impl Options {
     }
 
     pub(crate) fn observe(&self, notification: Notification) -> Option<Notification> {
-        match &self.tap {
-            Some(tap) => tap(notification),
-            None => Some(notification),
-        }
+        self.taps.apply(notification)
     }
 }

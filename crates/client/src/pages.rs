@@ -68,44 +68,71 @@ lists! {
         ListResourceTemplates => ListResourceTemplatesResult.resource_templates as "resourceTemplates", ResourceTemplateInfo, |_, _| true;
 }
 
+/// A list, as far as it has been read.
+struct Listing<P: Page> {
+    items: Vec<P::Item>,
+    bytes: usize,
+    /// Where the next page starts. It is `None` before the first page and after the last.
+    cursor: Option<String>,
+    cursors_seen: HashSet<String>,
+}
+
+impl<P: Page> Listing<P> {
+    fn new() -> Self {
+        Self { items: Vec::new(), bytes: 0, cursor: None, cursors_seen: HashSet::new() }
+    }
+
+    fn add(&mut self, mut page: P, bytes: usize) {
+        self.bytes += bytes.max(PAGE_OVERHEAD);
+        let (items, next) = page.parts();
+        self.cursor = next.take();
+        if let Some(cursor) = &self.cursor
+            && !self.cursors_seen.insert(cursor.clone())
+        {
+            // A cursor that comes twice would go round for ever. If the server ignores cursors, it
+            // has also just sent an earlier page again.
+            self.cursor = None;
+            if items.first().is_some_and(|first| self.items.contains(first)) {
+                return;
+            }
+        }
+        self.items.append(items);
+    }
+}
+
 impl Client {
     pub(crate) async fn list_all<P: Page>(
         &self,
         mut options: Options,
     ) -> Result<Vec<P::Item>, Error> {
         options.start_round(self);
-        let (mut all, mut seen, mut size) = (Vec::new(), HashSet::new(), 0);
-        let (mut cursor, mut may_restart) = (None::<String>, true);
+        let mut listing = Listing::<P>::new();
+        let mut may_restart = true;
         loop {
-            let (mut page, bytes) = match self.page::<P>(cursor.as_deref(), options.clone()).await {
+            let cursor = listing.cursor.as_deref();
+            let (page, bytes) = match self.page::<P>(cursor, options.clone()).await {
                 // The list has changed under the cursor.
                 Err(Error::Protocol(error))
                     if error.code == ErrorCode::INVALID_PARAMS
                         && cursor.is_some()
                         && may_restart =>
                 {
-                    (all, seen, size, cursor, may_restart) = Default::default();
+                    listing = Listing::new();
+                    may_restart = false;
                     continue;
                 }
                 page => page?,
             };
-            let (items, next) = page.parts();
-            cursor = next.take();
-            let is_repeat = cursor.as_ref().is_some_and(|cursor| !seen.insert(cursor.clone()));
-            // A server that ignores the cursor has just sent an earlier page again.
-            if !(is_repeat && items.first().is_some_and(|first| all.contains(first))) {
-                all.append(items);
-            }
-            size += bytes.max(PAGE_OVERHEAD);
-            if size > self.0.settings.max_list_size {
-                return Err(Error::BadAnswer(format!(
-                    "{} goes on past {} bytes. Read it a page at a time, or raise `max_list_size`.",
+            listing.add(page, bytes);
+            let limit = self.0.settings.max_list_size;
+            if listing.bytes > limit {
+                return Err(Error::bad_answer(format!(
+                    "{} goes on past {limit} bytes. Read it a page at a time, or raise `max_list_size`.",
                     P::METHOD,
-                    self.0.settings.max_list_size
                 )));
             }
-            if is_repeat || cursor.is_none() {
-                return Ok(all);
+            if listing.cursor.is_none() {
+                return Ok(listing.items);
             }
         }
     }
@@ -126,13 +153,13 @@ impl Client {
         let size = members.iter().map(|(_, value)| value.as_str().len()).sum();
         let listed = members.remove(P::KEY);
         let listed =
-            listed.ok_or_else(|| Error::BadAnswer(format!("a list has no `{}`", P::KEY)))?;
+            listed.ok_or_else(|| Error::bad_answer(format!("a list has no `{}`", P::KEY)))?;
         members.insert(P::KEY, RawJson::trusted("[]".into()));
         let mut page: P = decode(members)?;
 
         let link = self.link().await?;
         link.tools.drop_expired();
-        let items: Option<Vec<&RawValue>> = listed.decode().map_err(|error| undecodable(&error))?;
+        let items: Option<Vec<&RawValue>> = listed.decode().map_err(undecodable)?;
         for item in items.unwrap_or_default() {
             match serde_json::from_str(item.get()) {
                 Ok(item) if P::keeps(&link, &item) => page.parts().0.push(item),

@@ -76,7 +76,9 @@ impl<T> PendingCall<T> {
     pub fn on_progress(self, callback: impl FnMut(ProgressUpdate) + Send + 'static) -> Self {
         let callback = Mutex::new(callback);
         self.on_notification(move |notification| {
-            notification.read::<Progressed>().into_iter().for_each(&mut *lock(&callback));
+            if let Some(update) = notification.read::<Progressed>() {
+                lock(&callback)(update);
+            }
         })
     }
 
@@ -85,7 +87,10 @@ impl<T> PendingCall<T> {
         mut self,
         callback: impl Fn(&Notification) + Send + Sync + 'static,
     ) -> Self {
-        self.options.tap(move |notification| Some(notification).inspect(&callback));
+        self.options.tap(move |notification| {
+            callback(&notification);
+            Some(notification)
+        });
         self
     }
 
@@ -130,7 +135,8 @@ impl<T> PendingCall<T> {
 
     async fn run(mut self) -> Result<Started<T>, Error> {
         let limit = self.client.0.settings.max_rounds;
-        let (mut rounds, mut pause) = (0, FIRST_PAUSE);
+        let mut rounds = 0;
+        let mut pause = FIRST_PAUSE;
         loop {
             let asked = match self.step().await? {
                 Answer::Complete(members) => return (self.read)(members).map(Started::Done),
@@ -140,13 +146,13 @@ impl<T> PendingCall<T> {
             self.options.end_round();
             rounds += 1;
             if rounds > limit {
-                return Err(Error::BadAnswer(format!(
+                return Err(Error::bad_answer(format!(
                     "it still has questions after {limit} rounds. To allow more, raise `max_rounds`."
                 )));
             }
             let questions = asked.input_requests.unwrap_or_default();
             if questions.len() > MOST_QUESTIONS {
-                return Err(Error::BadAnswer(format!(
+                return Err(Error::bad_answer(format!(
                     "it asks more than {MOST_QUESTIONS} questions at once"
                 )));
             }
@@ -175,7 +181,7 @@ impl PendingCall<RawJson> {
             Answer::Other(result) => Ok(result),
             Answer::Asked(mut asked) => {
                 asked.extra.insert("resultType".into(), "input_required".into());
-                RawJson::encode(&asked).map_err(|error| undecodable(&error))
+                RawJson::encode(&asked).map_err(undecodable)
             }
         }
     }
@@ -203,7 +209,7 @@ impl Client {
     ) -> Result<Answer, Error> {
         let mut may_finish = finishes;
         loop {
-            let mut members = result.members().map_err(|error| undecodable(&error))?;
+            let mut members = result.members().map_err(undecodable)?;
             let kind = members.remove("resultType").filter(|kind| !kind.is_null());
             let kind = kind.as_ref().map(|kind| kind.to_str().unwrap_or_default());
             let finish = match kind.as_deref() {
@@ -211,11 +217,15 @@ impl Client {
                 Some("input_required") => return decode(members).map(Answer::Asked),
                 Some(other) => self.0.settings.hooks.results.get(other),
             };
-            // Once only, so that a server cannot send a call round in a circle.
-            let Some(finish) = finish.filter(|_| std::mem::take(&mut may_finish)) else {
-                return Ok(Answer::Other(result));
+            let finish = match finish {
+                Some(finish) if may_finish => finish,
+                _ => return Ok(Answer::Other(result)),
             };
-            let (client, method, options) = (self.clone(), method.to_owned(), options.clone());
+            // Once only, so that a server cannot send a call round in a circle.
+            may_finish = false;
+            let client = self.clone();
+            let method = method.to_owned();
+            let options = options.clone();
             result = finish(Claimed { client, method, result, options }).await?;
         }
     }
@@ -224,14 +234,14 @@ impl Client {
 pub(crate) fn unclaimed(result: &RawJson) -> Error {
     let members = result.members().unwrap_or_default();
     let kind = members.get("resultType").map(RawJson::as_str).unwrap_or_default();
-    Error::BadAnswer(format!(
+    Error::bad_answer(format!(
         "its resultType is {}, which belongs to no extension of this client",
         excerpt(kind)
     ))
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(members: RawObject) -> Result<T, Error> {
-    members.to_json().decode().map_err(|error| undecodable(&error))
+    members.to_json().decode().map_err(undecodable)
 }
 
 impl<T: Send + 'static> IntoFuture for PendingCall<T> {

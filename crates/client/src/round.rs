@@ -17,25 +17,34 @@ use crate::{Client, Error, PendingCall, undecodable};
 /// The version of [`Paused`]'s JSON. What an earlier release stored must load in every later one.
 const FORMAT: u32 = 1;
 
-/// The result of a method in which a server may ask: a tool call, a prompt or a resource.
-pub trait Resumable: DeserializeOwned + Send + 'static {
-    #[doc(hidden)]
-    const METHOD: &'static str;
+/// The result of a method in which a server may ask: a tool call, a prompt or a resource. It is
+/// sealed.
+pub trait Resumable: sealed::Resumable {}
 
-    #[doc(hidden)]
-    fn read(members: RawObject) -> Result<Self, Error> {
-        decode(members)
+impl<T: sealed::Resumable> Resumable for T {}
+
+/// Other crates cannot name this, and so cannot implement [`Resumable`].
+pub(crate) mod sealed {
+    use super::{DeserializeOwned, Error, RawObject, decode};
+
+    pub trait Resumable: DeserializeOwned + Send + 'static {
+        const METHOD: &'static str;
+
+        fn read(members: RawObject) -> Result<Self, Error> {
+            decode(members)
+        }
     }
 }
 
-impl Resumable for CallToolResult {
+impl sealed::Resumable for CallToolResult {
     const METHOD: &'static str = CallTool::NAME;
 
     /// Keeps the structured output as the server wrote it, to the last digit.
     fn read(mut members: RawObject) -> Result<Self, Error> {
         let structured = members.remove("structuredContent");
         // The usual members one by one, which saves joining them only to split them again.
-        let (content, meta) = (members.remove("content"), members.remove("_meta"));
+        let content = members.remove("content");
+        let meta = members.remove("_meta");
         let mut result = if members.is_empty() { Self::new([]) } else { decode(members)? };
         result.content = member(content)?.unwrap_or_default();
         result.meta = member(meta)?;
@@ -45,14 +54,14 @@ impl Resumable for CallToolResult {
 }
 
 fn member<T: DeserializeOwned>(json: Option<RawJson>) -> Result<Option<T>, Error> {
-    json.map_or(Ok(None), |json| json.decode()).map_err(|error| undecodable(&error))
+    json.map_or(Ok(None), |json| json.decode()).map_err(undecodable)
 }
 
-impl Resumable for GetPromptResult {
+impl sealed::Resumable for GetPromptResult {
     const METHOD: &'static str = GetPrompt::NAME;
 }
 
-impl Resumable for ReadResourceResult {
+impl sealed::Resumable for ReadResourceResult {
     const METHOD: &'static str = ReadResource::NAME;
 }
 
@@ -120,7 +129,7 @@ impl Client {
         paused: &Paused<T>,
         answers: InputResponses,
     ) -> PendingCall<T> {
-        let unfit = |reason: String| Error::Setup(format!("Cannot resume this call: {reason}"));
+        let unfit = |reason: String| Error::setup(format!("Cannot resume this call: {reason}"));
         let params = if paused.format != FORMAT {
             Err(unfit(format!("it was stored by a later release, in format {}", paused.format)))
         } else if paused.method != T::METHOD {

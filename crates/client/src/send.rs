@@ -49,8 +49,11 @@ impl Client {
         let Some(stack) = &self.0.settings.stack else {
             return self.send_direct(method, params, sending, options).await;
         };
-        let (client, method) = (self.clone(), method.to_owned().into());
-        let (params, sending, options) = (params.clone(), sending.clone(), options.clone());
+        let client = self.clone();
+        let method = method.to_owned().into();
+        let params = params.clone();
+        let sending = sending.clone();
+        let options = options.clone();
         stack.run(Outgoing { params, client, method, sending, options }).await
     }
 
@@ -110,10 +113,9 @@ impl Client {
                     if notification.method() == Progressed::NAME {
                         clock.note_progress();
                     }
-                    options
-                        .observe(notification)
-                        .into_iter()
-                        .for_each(|kept| link.receive(kept.into()));
+                    if let Some(kept) = options.observe(notification) {
+                        link.receive(kept.into());
+                    }
                 }
                 request => link.receive(request),
             }
@@ -147,7 +149,8 @@ impl Client {
             params.meta.insert(meta::LOG_LEVEL, serde_json::json!(level));
         }
         let mut hints = Hints::default();
-        (hints.version, hints.headers) = (Some(link.server.version), sending.headers.clone());
+        hints.version = Some(link.server.version);
+        hints.headers.clone_from(&sending.headers);
         let name = sending.name_param.and_then(|key| params.fields.get_str(key));
         hints.headers.extend(name.map(|name| (headers::NAME.to_owned(), name.into_owned())));
         link.exchange.call(Request::new(id, method, params), hints)

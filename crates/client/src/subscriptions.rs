@@ -1,4 +1,4 @@
-//! A legacy connection's subscriptions, shared by its listeners and dressed as a listen stream.
+//! A legacy connection's subscriptions, shared by its streams of changes.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -14,7 +14,7 @@ use futures_util::{StreamExt, stream};
 use crate::link::Link;
 use crate::options::Options;
 use crate::send::Sending;
-use crate::{Client, Error, Listener};
+use crate::{ChangeStream, Client, CloseReason, Error};
 
 /// Changes that wait for one listener. One that falls further behind gets an error.
 const BACKLOG: usize = 4096;
@@ -26,20 +26,21 @@ impl Client {
         &self,
         link: Arc<Link>,
         filter: SubscriptionFilter,
-    ) -> Result<Listener, Error> {
+    ) -> Result<ChangeStream, Error> {
         let _ = tokio::time::timeout(PATIENCE, link.is_listening.wait()).await;
         let accepted = filter.offered_by(&link.server.capabilities);
-        let seat = Arc::new(Seat { filter: accepted.clone(), changes: Queue::default() });
-        link.listeners.add(seat.clone())?;
-        let seated = Seated { client: self.clone(), link, seat };
+        let subscriber =
+            Arc::new(Subscriber { filter: accepted.clone(), changes: Queue::default() });
+        link.subscribers.add(subscriber.clone())?;
+        let subscription = Subscription { client: self.clone(), link, subscriber };
         {
-            let _in_turn = seated.link.listeners.subscribing.lock().await;
+            let _in_turn = subscription.link.subscribers.subscribing.lock().await;
             for uri in accepted.uris() {
-                self.send_uri(&seated.link, Subscribe::NAME, uri).await?;
+                self.send_uri(&subscription.link, Subscribe::NAME, uri).await?;
             }
         }
-        let changes = stream::poll_fn(move |context| seated.poll_change(context));
-        Ok(Listener { accepted, changes: changes.boxed() })
+        let changes = stream::poll_fn(move |context| subscription.poll_change(context));
+        Ok(ChangeStream { accepted, changes: changes.boxed() })
     }
 
     async fn send_uri(&self, link: &Link, method: &str, uri: &str) -> Result<(), Error> {
@@ -51,9 +52,9 @@ impl Client {
     }
 }
 
-/// The listeners of one legacy connection, which all share its subscriptions.
+/// The streams of changes on one legacy connection, which all share its subscriptions.
 #[derive(Default)]
-pub(crate) struct Listeners {
+pub(crate) struct Subscribers {
     state: Mutex<State>,
     /// Keeps one listener's unsubscribing from overtaking another's subscribing.
     subscribing: tokio::sync::Mutex<()>,
@@ -61,18 +62,19 @@ pub(crate) struct Listeners {
 
 #[derive(Default)]
 struct State {
-    seats: Vec<Arc<Seat>>,
-    ended: Option<&'static str>,
+    subscribers: Vec<Arc<Subscriber>>,
+    /// Why the connection gives no more changes, once that is so.
+    ended: Option<Error>,
 }
 
-struct Seat {
+struct Subscriber {
     filter: SubscriptionFilter,
     changes: Queue<Result<Change, Error>>,
 }
 
-impl Seat {
-    fn end(&self, reason: &str) {
-        self.changes.push(Err(Error::Closed(reason.into())));
+impl Subscriber {
+    fn end(&self, error: Error) {
+        self.changes.push(Err(error));
         self.changes.close();
     }
 
@@ -82,25 +84,34 @@ impl Seat {
             uri.strip_prefix(whole)
                 .is_some_and(|rest| whole.ends_with('/') || rest.starts_with(['/', '#', '?']))
         };
-        self.filter.wants(change)
-            || matches!(change, Change::Resource(uri) if self.filter.uris().iter().any(|whole| is_part(uri, whole)))
+        match change {
+            Change::Resource(uri) => {
+                self.filter.uris().iter().any(|whole| uri == whole || is_part(uri, whole))
+            }
+            list => self.filter.wants(list),
+        }
     }
 }
 
-impl Listeners {
-    fn add(&self, seat: Arc<Seat>) -> Result<(), Error> {
+impl Subscribers {
+    fn add(&self, subscriber: Arc<Subscriber>) -> Result<(), Error> {
         let mut state = lock(&self.state);
-        match state.ended {
-            Some(reason) => return Err(Error::Closed(reason.into())),
-            None => state.seats.push(seat),
+        match &state.ended {
+            Some(error) => return Err(error.clone()),
+            None => state.subscribers.push(subscriber),
         }
         Ok(())
     }
 
     pub(crate) fn announce(&self, change: &Change) {
-        for seat in lock(&self.state).seats.iter().filter(|seat| seat.wants(change)) {
-            if seat.changes.push_within(BACKLOG, Ok(change.clone())).is_err() {
-                seat.end("the subscription was read too slowly");
+        for subscriber in
+            lock(&self.state).subscribers.iter().filter(|subscriber| subscriber.wants(change))
+        {
+            if subscriber.changes.push_within(BACKLOG, Ok(change.clone())).is_err() {
+                subscriber.end(Error::closed(
+                    CloseReason::ReadTooSlowly,
+                    "the subscription was read too slowly",
+                ));
             }
         }
     }
@@ -108,42 +119,50 @@ impl Listeners {
     /// After a gap, in which anything may have changed.
     pub(crate) fn announce_all(&self) {
         let mut all = HashSet::from([Change::Tools, Change::Prompts, Change::Resources]);
-        for seat in &lock(&self.state).seats {
-            all.extend(seat.filter.uris().iter().cloned().map(Change::Resource));
+        for subscriber in &lock(&self.state).subscribers {
+            all.extend(subscriber.filter.uris().iter().cloned().map(Change::Resource));
         }
-        all.iter().for_each(|change| self.announce(change));
+        for change in &all {
+            self.announce(change);
+        }
     }
 
-    pub(crate) fn end(&self, reason: &'static str) {
+    pub(crate) fn end(&self, error: Error) {
         let mut state = lock(&self.state);
-        state.ended = Some(reason);
-        state.seats.drain(..).for_each(|seat| seat.end(reason));
+        for subscriber in state.subscribers.drain(..) {
+            subscriber.end(error.clone());
+        }
+        state.ended = Some(error);
     }
 }
 
-/// Holds a seat, and gives up the subscriptions that no other listener has when it is dropped.
-struct Seated {
+/// Keeps one subscriber on the list. When it is dropped, it gives up the resources that no other has.
+struct Subscription {
     client: Client,
     link: Arc<Link>,
-    seat: Arc<Seat>,
+    subscriber: Arc<Subscriber>,
 }
 
-impl Seated {
+impl Subscription {
     fn poll_change(&self, context: &mut Context<'_>) -> Poll<Option<Result<Change, Error>>> {
-        self.seat.changes.poll_pop(context)
+        self.subscriber.changes.poll_pop(context)
     }
 }
 
-impl Drop for Seated {
+impl Drop for Subscription {
     fn drop(&mut self) {
-        lock(&self.link.listeners.state).seats.retain(|seat| !Arc::ptr_eq(seat, &self.seat));
+        lock(&self.link.subscribers.state)
+            .subscribers
+            .retain(|subscriber| !Arc::ptr_eq(subscriber, &self.subscriber));
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-        let (client, link, seat) = (self.client.clone(), self.link.clone(), self.seat.clone());
+        let client = self.client.clone();
+        let link = self.link.clone();
+        let subscriber = self.subscriber.clone();
         runtime.spawn(async move {
-            let _in_turn = link.listeners.subscribing.lock().await;
-            for uri in seat.filter.uris() {
-                let is_shared = lock(&link.listeners.state)
-                    .seats
+            let _in_turn = link.subscribers.subscribing.lock().await;
+            for uri in subscriber.filter.uris() {
+                let is_shared = lock(&link.subscribers.state)
+                    .subscribers
                     .iter()
                     .any(|other| other.filter.uris().contains(uri));
                 if !is_shared

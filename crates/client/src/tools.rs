@@ -24,12 +24,12 @@ const KEPT_FOR: Duration = Duration::from_secs(5 * 60);
 /// The tools that this connection has listed.
 #[derive(Default)]
 pub(crate) struct KnownTools {
-    by_name: Mutex<HashMap<String, (Instant, Arc<Known>)>>,
+    by_name: Mutex<HashMap<String, (Instant, Arc<ToolFacts>)>>,
     listing: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-struct Known {
+struct ToolFacts {
     is_listed: bool,
     mirrored: Vec<MirroredParam>,
     is_repeatable: bool,
@@ -43,7 +43,13 @@ impl KnownTools {
         lock(&self.by_name).clear();
     }
 
-    fn get(&self, name: &str) -> Option<Arc<Known>> {
+    /// Forgets what a new list will replace. That other tools are unlisted is kept, or calls of two
+    /// such tools in turn would each list again.
+    fn prepare_to_list(&self, wanted: &str) {
+        lock(&self.by_name).retain(|name, (_, facts)| !facts.is_listed && name != wanted);
+    }
+
+    fn get(&self, name: &str) -> Option<Arc<ToolFacts>> {
         let by_name = lock(&self.by_name);
         let (_, known) = by_name.get(name).filter(|(listed, _)| listed.elapsed() < KEPT_FOR)?;
         Some(known.clone())
@@ -65,7 +71,7 @@ impl Link {
             if self.mirrors() { MirroredParam::all_in(&tool.input_schema) } else { Ok(Vec::new()) };
         let warn = |reason: &String| tracing::warn!(tool = ?tool.name, ?reason, "Left a tool out of the list");
         let Ok(mirrored) = mirrored.inspect_err(warn) else { return false };
-        let known = Known {
+        let known = ToolFacts {
             is_listed: true,
             mirrored,
             is_repeatable: tool.is_repeatable(),
@@ -106,7 +112,7 @@ impl Client {
             let judge = fresh.ok().filter(|fresh| fresh.is_listed).unwrap_or(tool);
             judge
                 .check(result)
-                .map_err(|fault| Error::BadAnswer(format!("tool {name} {fault}")))?;
+                .map_err(|fault| Error::bad_answer(format!("tool {name} {fault}")))?;
         }
         Ok(answer)
     }
@@ -115,9 +121,9 @@ impl Client {
     async fn known(
         &self,
         name: &str,
-        stale: Option<&Arc<Known>>,
+        stale: Option<&Arc<ToolFacts>>,
         options: &Options,
-    ) -> Result<Arc<Known>, Error> {
+    ) -> Result<Arc<ToolFacts>, Error> {
         let link = self.link_in_time(options).await?;
         let usable = |link: &Link| {
             link.tools
@@ -131,7 +137,7 @@ impl Client {
         if let Some(known) = usable(&link) {
             return Ok(known);
         }
-        link.tools.forget();
+        link.tools.prepare_to_list(name);
         let mut listing = options.untapped();
         listing.wants_fresh = stale.is_some();
         match Box::pin(self.list_all::<compere_types::ListToolsResult>(listing)).await {
@@ -149,7 +155,7 @@ impl Client {
     }
 }
 
-impl Known {
+impl ToolFacts {
     fn sending(&self, params: &Params) -> Sending {
         let arguments = params.fields.get("arguments");
         let header =
@@ -164,7 +170,10 @@ impl Known {
 
     fn check(&self, result: &RawObject) -> Result<(), String> {
         let failed = result.get("isError").is_some_and(|flag| flag.as_str() == "true");
-        let Some(schema) = self.output_schema.as_ref().filter(|_| !failed) else { return Ok(()) };
+        if failed {
+            return Ok(());
+        }
+        let Some(schema) = &self.output_schema else { return Ok(()) };
         let validator =
             self.validator.get_or_init(|| Validator::new(schema.clone(), Formats::Ignore));
         let validator =

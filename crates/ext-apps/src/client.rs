@@ -57,7 +57,7 @@ impl LoadedView {
     /// Fetches the view at `uri`, and checks that it is one.
     pub async fn read(client: &Client, uri: &str) -> Result<Self, Error> {
         let bad =
-            |cause: &str| Error::BadAnswer(format!("{} is not a view: {cause}", excerpt(uri)));
+            |cause: &str| Error::bad_answer(format!("{} is not a view: {cause}", excerpt(uri)));
         if !uri.starts_with(SCHEME) {
             return Err(bad("its URI does not start with ui://"));
         }
@@ -75,7 +75,8 @@ impl LoadedView {
             .map_err(|error| bad(&format!("`_meta.ui`: {}", describe_json_error(&error))))?
             .unwrap_or_default();
         if let Some(entry) = meta.bad_origins().next() {
-            let (uri, entry) = (excerpt(uri), excerpt(entry));
+            let uri = excerpt(uri);
+            let entry = excerpt(entry);
             tracing::warn!(?uri, ?entry, "A view's policy leaves out what is not an origin");
         }
         Ok(Self { html, meta })

@@ -1,5 +1,6 @@
 // Always in the docs, but a doctest only with the features that its example needs.
 #![cfg_attr(any(not(doctest), all(feature = "client", feature = "server")), doc = include_str!("../README.md"))]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "client")]
 mod client;

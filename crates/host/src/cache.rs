@@ -90,7 +90,9 @@ impl Cache {
         let watcher = view.clone();
         client.layer(from_fn(move |request, next| view.clone().run(request, next))).on_notification(
             move |notice| {
-                Change::from_notification(notice).iter().for_each(|it| watcher.forget(it))
+                if let Some(change) = Change::from_notification(notice) {
+                    watcher.forget(&change);
+                }
             },
         )
     }
@@ -151,7 +153,9 @@ impl View {
         if ["inputResponses", "requestState"].iter().any(|key| params.fields.get(key).is_some()) {
             return None;
         }
-        TRACE_KEYS.iter().for_each(|key| drop(params.meta.remove(key)));
+        for key in TRACE_KEYS {
+            params.meta.remove(key);
+        }
         Some(Key {
             server: self.server.clone(),
             owner: Some(self.owner),
@@ -222,7 +226,9 @@ impl Store {
         self.generation += 1;
         let keys = self.entries.iter().map(|(key, _)| key);
         let stale: Vec<_> = keys.filter(|key| is_stale(key)).cloned().collect();
-        stale.iter().for_each(|key| self.remove(key));
+        for key in &stale {
+            self.remove(key);
+        }
     }
 }
 

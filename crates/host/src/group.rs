@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use compere_client::{Client, ClientBuilder, Error, HttpTransport, Target};
+use compere_client::{Client, ClientBuilder, Error, HttpTransport, Target, TimeLimit};
 use compere_types::{
     CallToolResult, GetPromptResult, PromptInfo, ResourceInfo, ResourceTemplateInfo, ToolInfo,
     excerpt,
@@ -147,9 +147,11 @@ impl GroupBuilder {
         let mut members: Vec<Member> = Vec::new();
         for (name, mut target) in targets {
             if members.iter().any(|member| member.name == name) {
-                target = Err(Error::Setup("an earlier server has this name. Rename one.".into()));
+                target = Err(Error::setup("an earlier server has this name. Rename one."));
             }
-            let (prefix, client, failure) = (Prefix::new(&name), OnceLock::new(), None.into());
+            let prefix = Prefix::new(&name);
+            let client = OnceLock::new();
+            let failure = None.into();
             members.push(Member { name, prefix, target, client, failure });
         }
         let group = Group(Arc::new(Inner { members, client, timeout, connecting: ().into() }));
@@ -212,7 +214,7 @@ impl Group {
     /// If there is no such server, or it never connected.
     pub fn client(&self, server: &str) -> Result<&Client, Error> {
         let member = self.0.members.iter().find(|member| member.name == server);
-        member.ok_or_else(|| Error::Setup(format!("Unknown server: {}", excerpt(server))))?.client()
+        member.ok_or_else(|| Error::setup(format!("Unknown server: {}", excerpt(server))))?.client()
     }
 
     /// The servers that have not connected, and why.
@@ -284,13 +286,13 @@ impl Group {
                 Problem::Failed { .. } => items.is_empty(),
             };
             if let Some(problem) = problems.iter().rfind(is_cause) {
-                return Err(Error::Setup(problem.to_string()));
+                return Err(Error::setup(problem.to_string()));
             }
             owners.retain(|member| items.iter().any(|item| item.server == member.name));
         }
         let owner = owners.first().and_then(|member| Some((member, member.prefix.strip(name)?)));
         let (member, name) =
-            owner.ok_or_else(|| Error::Setup(format!("Unknown {kind}: {}", excerpt(name))))?;
+            owner.ok_or_else(|| Error::setup(format!("Unknown {kind}: {}", excerpt(name))))?;
         Ok((member.client()?, name))
     }
 
@@ -299,7 +301,8 @@ impl Group {
         for member in &members {
             asked.push(self.in_time(async { T::list(member.client()?).await }));
         }
-        let (mut items, mut problems) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut problems = Vec::new();
         let mut owners = HashMap::<String, Vec<String>>::new();
         for (member, outcome) in members.iter().zip(join_all(asked).await) {
             let listed = outcome.map_err(|error| problems.push(member.failed(error)));
@@ -320,7 +323,7 @@ impl Group {
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let after = self.0.timeout;
-        let late = Error::Timeout { after, setting: "GroupBuilder::timeout" };
+        let late = Error::timeout(TimeLimit::Total, after, "GroupBuilder::timeout");
         tokio::time::timeout(after, work).await.unwrap_or(Err(late))
     }
 }

@@ -16,13 +16,13 @@ use crate::endpoint::Endpoint;
 ///
 /// ```
 /// use compere_http_client::reqwest::{Response, header::HeaderMap};
-/// use compere_http_client::{Authorizer, HttpTransport, Outgoing};
+/// use compere_http_client::{Authorizer, HttpTransport, UnsignedRequest};
 /// use compere_transport::{BoxFuture, Error};
 ///
 /// struct KeyFromEnvironment;
 ///
 /// impl Authorizer for KeyFromEnvironment {
-///     fn send<'a>(&'a self, request: Outgoing<'a>) -> BoxFuture<'a, Result<Response, Error>> {
+///     fn send<'a>(&'a self, request: UnsignedRequest<'a>) -> BoxFuture<'a, Result<Response, Error>> {
 ///         let mut credentials = HeaderMap::new();
 ///         if let Ok(Ok(key)) = std::env::var("API_KEY").map(|key| key.parse()) {
 ///             credentials.insert("x-api-key", key);
@@ -35,7 +35,7 @@ use crate::endpoint::Endpoint;
 /// ```
 pub trait Authorizer: Send + Sync + 'static {
     /// Sends `request`, again if the server asks for other credentials, and gives the last response.
-    fn send<'a>(&'a self, request: Outgoing<'a>) -> BoxFuture<'a, Result<Response, Error>>;
+    fn send<'a>(&'a self, request: UnsignedRequest<'a>) -> BoxFuture<'a, Result<Response, Error>>;
 }
 
 #[derive(Clone)]
@@ -55,12 +55,18 @@ impl Authorization {
         headers: HeaderMap,
         body: Option<Bytes>,
     ) -> BoxFuture<'a, Result<Response, Error>> {
-        self.authorizer.send(Outgoing { authorization: self, endpoint, method, headers, body })
+        self.authorizer.send(UnsignedRequest {
+            authorization: self,
+            endpoint,
+            method,
+            headers,
+            body,
+        })
     }
 }
 
 /// A request that still lacks its credentials.
-pub struct Outgoing<'a> {
+pub struct UnsignedRequest<'a> {
     authorization: &'a Authorization,
     endpoint: &'a Endpoint,
     method: Method,
@@ -68,7 +74,7 @@ pub struct Outgoing<'a> {
     body: Option<Bytes>,
 }
 
-impl Outgoing<'_> {
+impl UnsignedRequest<'_> {
     /// The URL that the client was given.
     pub fn server(&self) -> &Url {
         &self.authorization.server
@@ -109,9 +115,9 @@ impl Outgoing<'_> {
     }
 }
 
-impl fmt::Debug for Outgoing<'_> {
+impl fmt::Debug for UnsignedRequest<'_> {
     // The URL, the headers and the body may all hold secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Outgoing").field("method", &self.method).finish_non_exhaustive()
+        f.debug_struct("UnsignedRequest").field("method", &self.method).finish_non_exhaustive()
     }
 }

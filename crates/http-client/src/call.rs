@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use compere_transport::{Error, Hints, Replies};
+use compere_transport::{Cause, Error, Hints, Replies};
 use compere_types::headers::{self, encode_value};
 use compere_types::jsonrpc::{Message, Notification, Packet, Params, Request, Response};
 use compere_types::methods::{self, Cancelled, Discover, Initialize, Method};
@@ -12,7 +12,7 @@ use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::endpoint::{is_event_stream, refusal};
-use crate::events::{Events, is_passing};
+use crate::events::Events;
 use crate::exchange::Shared;
 
 /// How often in a row a broken stream may fail to reopen.
@@ -90,8 +90,8 @@ impl Call {
         } else {
             self.shared.legacy_headers()
         };
-        let (has_session, is_probe) =
-            (headers.contains_key(headers::SESSION_ID), request.method() == Discover::NAME);
+        let has_session = headers.contains_key(headers::SESSION_ID);
+        let is_probe = request.method() == Discover::NAME;
         let handshake = self.is_handshake.then(|| request.clone());
         let endpoint = &self.shared.endpoint;
         self.is_in_flight = true;
@@ -140,7 +140,7 @@ impl Call {
             Some(Err(malformed))
                 if status.is_success() && (malformed.may_be_response || body.starts_with(b"[")) =>
             {
-                Err(Error::BadAnswer(malformed.error.message))
+                Err(Error::bad_answer(malformed.error.message))
             }
             _ => Err(refusal(&answer, &body)),
         }
@@ -172,7 +172,7 @@ impl Call {
                     return Ok(message);
                 }
                 Ok(Some(Err(malformed))) if malformed.may_be_response => {
-                    return Err(Error::BadAnswer(malformed.error.message));
+                    return Err(Error::bad_answer(malformed.error.message));
                 }
                 Ok(Some(Err(malformed))) => {
                     tracing::warn!(error = ?malformed.error.message, "Skipped an event from the server");
@@ -181,7 +181,7 @@ impl Call {
                 Ok(None) => Error::Closed("the server ended the stream without an answer".into()),
                 Err(error) => error,
             };
-            if self.is_modern || !events.can_resume() || !is_passing(&cause) {
+            if self.is_modern || !events.can_resume() || !cause.is_transient() {
                 return Err(cause);
             }
             let mut failures = 0;
@@ -189,11 +189,11 @@ impl Call {
                 events.resume(&self.shared.endpoint, self.shared.legacy_headers()).await
             {
                 failures += 1;
-                if failures >= MOST_FAILURES || !is_passing(&error) {
+                if failures >= MOST_FAILURES || !error.is_transient() {
                     // Never `SessionLost`: the call may have run, so it must not be sent again.
-                    return Err(Error::Closed(format!(
-                        "the stream broke, and could not be resumed: {error}"
-                    )));
+                    let description =
+                        format!("the stream broke, and could not be resumed: {error}");
+                    return Err(Error::Closed(Cause::new(description, error).into()));
                 }
             }
         }
@@ -232,7 +232,7 @@ pub(crate) fn modern_headers(
     }
     for (name, value) in others {
         put(
-            name.try_into().map_err(|_| Error::Setup(format!("{name:?} is not a header name")))?,
+            name.try_into().map_err(|_| Error::setup(format!("{name:?} is not a header name")))?,
             value,
         );
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
-use compere_transport::{Error, Pauses};
+use compere_transport::{Cause, Error, Pauses};
 use compere_types::jsonrpc::Limits;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Method, Response, Url};
@@ -27,7 +27,9 @@ impl Endpoint {
     /// This endpoint, for requests that no caller waits for. They must not start a login.
     pub(crate) fn unawaited(&self) -> Self {
         let mut endpoint = self.clone();
-        endpoint.authorization.iter_mut().for_each(|it| it.is_awaited = false);
+        if let Some(authorization) = &mut endpoint.authorization {
+            authorization.is_awaited = false;
+        }
         endpoint
     }
 
@@ -89,7 +91,7 @@ impl Endpoint {
             body.extend_from_slice(&chunk);
             length = body.len() as u64;
         }
-        Err(Error::BadAnswer(self.limits.too_large().message))
+        Err(Error::bad_answer(self.limits.too_large().message))
     }
 
     /// Passes a 2xx, and makes an error of anything else.
@@ -113,10 +115,7 @@ pub(crate) fn refusal(response: &Response, body: &[u8]) -> Error {
     let body = redirect.as_ref().map_or(body, String::as_bytes);
     let text =
         String::from_utf8_lossy(&body[..body.len().min(1024)]).replace(char::is_control, " ");
-    Error::Status {
-        status: response.status().as_u16(),
-        body: compere_types::excerpt(text.trim()).into(),
-    }
+    Error::status(response.status().as_u16(), compere_types::excerpt(text.trim()))
 }
 
 /// Where a redirect leads, without what it repeats of the request's URL, which may hold a key.
@@ -135,8 +134,13 @@ pub(crate) fn broken(error: reqwest::Error) -> Error {
     let is_connect = error.is_connect();
     let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
     // The rest of the URL may hold a key.
-    let text = describe(&error.without_url());
-    if is_connect { Error::Unreachable(format!("{origin}: {text}")) } else { Error::Closed(text) }
+    let error = error.without_url();
+    let text = describe(&error);
+    if is_connect {
+        Error::Unreachable(Cause::new(format!("{origin}: {text}"), error))
+    } else {
+        Error::Closed(Cause::new(text, error).into())
+    }
 }
 
 pub(crate) fn describe(error: &dyn std::error::Error) -> String {

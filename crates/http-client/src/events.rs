@@ -45,7 +45,7 @@ impl Events {
                 return Ok(Some(event));
             }
             if self.is_impatient && self.parser.is_overlong() {
-                return Err(Error::BadAnswer(self.limits.too_large().message));
+                return Err(Error::bad_answer(self.limits.too_large().message));
             }
             let Some(response) = &mut self.response else { return Ok(None) };
             match response.chunk().await.map_err(broken)? {
@@ -120,16 +120,6 @@ pub(crate) async fn open(endpoint: &Endpoint, headers: HeaderMap) -> Result<Resp
     if is_event_stream(&response) {
         Ok(response)
     } else {
-        Err(Error::BadAnswer("a GET was answered with something other than an event stream".into()))
+        Err(Error::bad_answer("a GET was answered with something other than an event stream"))
     }
-}
-
-/// Whether trying the same request again might work.
-pub(crate) fn is_passing(error: &Error) -> bool {
-    matches!(
-        error,
-        Error::Unreachable(_)
-            | Error::Closed(_)
-            | Error::Status { status: 408 | 409 | 429 | 500.., .. }
-    )
 }

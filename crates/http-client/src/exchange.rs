@@ -13,7 +13,7 @@ use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode};
 
 use crate::endpoint::Endpoint;
-use crate::events::{self, Events, is_passing};
+use crate::events::{self, Events};
 use crate::old_sse::OldSse;
 
 /// How long a goodbye or a cancellation may take.
@@ -108,7 +108,8 @@ impl Shared {
 
     /// The request that ends the session, the first time that this is called.
     fn goodbye(self: &Arc<Self>) -> Option<impl Future<Output = Result<(), Error>> + use<>> {
-        let (shared, headers) = (self.clone(), self.legacy_headers());
+        let shared = self.clone();
+        let headers = self.legacy_headers();
         let is_due = !self.is_closed.swap(true, Ordering::Relaxed)
             && headers.contains_key(headers::SESSION_ID);
         is_due.then_some(async move {
@@ -132,7 +133,7 @@ impl Shared {
                         Ok(()) if events.can_resume() => break,
                         Ok(()) => return Some(Notification::new(GAP, Params::default()).into()),
                         Err(Error::Status { status: 400 | 410, .. }) if events.forget_place() => {}
-                        Err(error) if is_passing(&error) => {}
+                        Err(error) if error.is_transient() => {}
                         // The provider may come back, or the next call may bring a login.
                         Err(Error::Other(_) | Error::Status { status: 401, .. })
                             if self.endpoint.authorization.is_some() =>
@@ -179,13 +180,14 @@ impl Exchange for HttpExchange {
             return old.incoming();
         }
         Box::pin(async {
-            let (shared, headers) = (self.0.clone(), self.0.legacy_headers());
+            let shared = self.0.clone();
+            let headers = self.0.legacy_headers();
             if headers.is_empty() {
                 // Only a legacy server has such a stream.
                 return stream::empty().boxed();
             }
             let response = match events::open(&shared.unawaited, headers).await {
-                Err(error) if !is_passing(&error) => {
+                Err(error) if !error.is_transient() => {
                     tracing::debug!(%error, "The server offers no GET stream");
                     return stream::empty().boxed();
                 }

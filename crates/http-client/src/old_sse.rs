@@ -30,7 +30,7 @@ pub(crate) struct OldSse {
 
 impl OldSse {
     pub(crate) async fn open(endpoint: &Endpoint) -> Result<Self, Error> {
-        let bad = |reason: &str| Error::BadAnswer(format!("the event stream {reason}"));
+        let bad = |reason: &str| Error::bad_answer(format!("the event stream {reason}"));
         let first = async {
             let response = events::open(endpoint, HeaderMap::new()).await?;
             let mut events = Events::new(Some(response), endpoint.limits, false);
@@ -79,7 +79,7 @@ impl Duplex for OldSse {
         for message in messages {
             open.spawn(post(self.posts.clone(), self.refusals.clone(), message.clone()));
             while let Ok(Some(ended)) = tokio::time::timeout(TURN, open.join_next()).await {
-                ended.map_err(|error| Error::Closed(error.to_string()))??;
+                ended.map_err(|error| Error::Closed(error.to_string().into()))??;
             }
         }
         Ok(())

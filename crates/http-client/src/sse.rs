@@ -135,7 +135,8 @@ impl Parser {
         if let Some(id) = self.id.take() {
             self.last_id = Some(id).filter(|id| !id.is_empty());
         }
-        let (kind, data) = (std::mem::take(&mut self.kind), std::mem::take(&mut self.data));
+        let kind = std::mem::take(&mut self.kind);
+        let data = std::mem::take(&mut self.data);
         match self.overlong.take() {
             Some(outline) => self.ready.push_back(Event { kind, data: Frame::TooLarge(outline) }),
             None if data.trim_ascii().is_empty() => {}

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use compere_security::__private::is_loopback_host;
 use compere_transport::{BoxFuture, Connect, Error, Exchange};
 use compere_types::jsonrpc::Limits;
 use hyper_util::client::proxy::matcher::Matcher;
@@ -16,6 +15,7 @@ use crate::Authorizer;
 use crate::authorize::Authorization;
 use crate::endpoint::{Endpoint, describe};
 use crate::exchange::HttpExchange;
+use crate::pool::client_builder;
 
 /// An MCP server at a URL. Connections to it are pooled.
 #[derive(Clone)]
@@ -32,8 +32,14 @@ pub struct HttpTransport {
 impl HttpTransport {
     /// The server at `url`. A bad URL is reported on connecting.
     pub fn new(url: impl Into<String>) -> Self {
-        let (headers, client, authorizer, fault) = Default::default();
-        Self { url: url.into(), headers, client, is_custom: false, authorizer, fault }
+        Self {
+            url: url.into(),
+            headers: HeaderMap::new(),
+            client: OnceLock::new(),
+            is_custom: false,
+            authorizer: None,
+            fault: None,
+        }
     }
 
     /// Sends a header with every request. It never goes to another origin, or into a log.
@@ -100,7 +106,8 @@ impl HttpTransport {
             is_direct: !self.is_custom && !has_proxy(&url),
             is_awaited: true,
         });
-        let (headers, pauses) = (self.headers.clone(), Arc::default());
+        let headers = self.headers.clone();
+        let pauses = Arc::default();
         Ok(Endpoint { client, url, headers, limits, authorization, pauses })
     }
 }
@@ -122,27 +129,14 @@ fn default_client(url: &Url) -> reqwest::Result<reqwest::Client> {
             attempt.stop()
         }
     });
-    let mut builder = reqwest::Client::builder()
-        .tls_backend_rustls()
-        .redirect(redirects)
-        .connect_timeout(Duration::from_secs(30))
-        // Shorter than servers wait, so that a call is not sent down a connection as it closes.
-        .pool_idle_timeout(Duration::from_secs(4));
-    if url.scheme() == "http" {
-        // Plain http must work on a machine that has no certificates.
-        builder = builder.tls_certs_only([]);
-    }
-    if url.host_str().is_some_and(is_loopback_host) {
-        builder = builder.no_proxy();
-    }
-    builder.build()
+    client_builder(url).redirect(redirects).connect_timeout(Duration::from_secs(30)).build()
 }
 
 impl Connect for HttpTransport {
     fn connect(&self, limits: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
         let exchange =
             self.endpoint(limits).map(|endpoint| Arc::new(HttpExchange::new(endpoint)) as _);
-        Box::pin(std::future::ready(exchange.map_err(Error::Setup)))
+        Box::pin(std::future::ready(exchange.map_err(Error::setup)))
     }
 }
 

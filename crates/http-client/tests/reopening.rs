@@ -5,7 +5,7 @@
 use std::sync::{Arc, Mutex};
 
 use compere_http_client::reqwest::{Method, Response};
-use compere_http_client::{Authorizer, HttpTransport, Outgoing};
+use compere_http_client::{Authorizer, HttpTransport, UnsignedRequest};
 use compere_transport::{BoxFuture, Connect, Error, Hints};
 use compere_types::jsonrpc::{Limits, Params, Request};
 use futures_util::StreamExt;
@@ -23,7 +23,7 @@ struct Scripted {
 }
 
 impl Authorizer for Scripted {
-    fn send<'a>(&'a self, request: Outgoing<'a>) -> BoxFuture<'a, Result<Response, Error>> {
+    fn send<'a>(&'a self, request: UnsignedRequest<'a>) -> BoxFuture<'a, Result<Response, Error>> {
         let (kind, (status, body)) = if *request.method() == Method::GET {
             let mut asked_at = self.asked_at.lock().unwrap();
             assert!(asked_at.len() <= self.gets.len(), "it asked again after a 405");

@@ -72,7 +72,9 @@ fn handler(
     root: &str,
     sdk: &Path,
 ) -> Result<(Option<TokenStream>, TokenStream)> {
-    let (mut fields, mut inputs, mut values) = (Vec::new(), Vec::new(), Vec::new());
+    let mut fields = Vec::new();
+    let mut inputs = Vec::new();
+    let mut values = Vec::new();
     let arguments = Ident::new("arguments", Span::mixed_site());
     for (index, Parameter { ty, field }) in parameters.iter().enumerate() {
         if let Some((name, attributes)) = field {
@@ -96,7 +98,8 @@ fn handler(
         let advice = "take either `Args<T>` or plain parameters: move the others into its struct";
         return Err(Error::new_spanned(&twin.ty, advice));
     }
-    let (serde, schemars) = (format!("{root}::__private::serde"), format!("{root}::schemars"));
+    let serde = format!("{root}::__private::serde");
+    let schemars = format!("{root}::schemars");
     let definition = (!fields.is_empty()).then(|| {
         inputs.push(quote!(#arguments: #sdk::Args<__Arguments>));
         quote! {

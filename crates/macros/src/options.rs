@@ -70,8 +70,8 @@ impl Options {
                 syn::parenthesized!(inner in input);
                 while !inner.is_empty() {
                     let argument = inner.call(Ident::parse_any)?;
-                    let (name, completer) =
-                        (argument.unraw().to_string(), value(&argument, &inner)?);
+                    let name = argument.unraw().to_string();
+                    let completer = value(&argument, &inner)?;
                     options.calls.push(quote!(.#key(#name, #completer)));
                     comma(&inner)?;
                 }

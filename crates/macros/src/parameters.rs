@@ -33,14 +33,16 @@ impl Parameter {
         };
         let mut marked =
             |name| input.attrs.extract_if(.., |attr| attr.path().is_ident(name)).count() > 0;
-        let (is_argument, is_extractor) = (marked("arg"), marked("extract"));
+        let is_argument = marked("arg");
+        let is_extractor = marked("extract");
         let for_field = |attr: &mut Attribute| {
             ["doc", "serde", "schemars", "validate", "garde"]
                 .iter()
                 .any(|name| attr.path().is_ident(name))
         };
         let attributes = input.attrs.extract_if(.., for_field).collect();
-        let (ty, name) = ((*input.ty).clone(), type_name(&input.ty));
+        let ty = (*input.ty).clone();
+        let name = type_name(&input.ty);
 
         if !is_argument && (name == "Ask" || name == "Form") {
             return Err(Error::new_spanned(

@@ -18,7 +18,7 @@ const URL: &str = "COMPERE_REDIS_URL";
 /// Server::builder("shop", "1.0").fleet(Fleet::from_env()).build()?;
 /// # Ok::<(), compere_server::BuildError>(())
 /// ```
-pub trait FromEnv {
+pub trait FromEnv: sealed::Sealed {
     /// The fleet with the comma-separated keys in `COMPERE_KEYS`, and the Redis at
     /// `COMPERE_REDIS_URL`. With neither set, the server stands alone.
     ///
@@ -45,4 +45,11 @@ impl FromEnv for Fleet {
 
 pub(crate) fn redis() -> Result<Option<Redis>, Error> {
     env::var_os(URL).map(|url| Redis::new(url.to_str().unwrap_or_default().trim())).transpose()
+}
+
+/// Other crates cannot name this, and so cannot implement [`FromEnv`].
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for compere_server::Fleet {}
 }

@@ -24,8 +24,10 @@ pub fn canonical(json: &str) -> String {
 /// Makes each number the string `n…`, since as a float two long ones could be equal. Each real
 /// string becomes `s…`, so that none can pass for a number.
 fn quote_numbers(json: &str) -> String {
-    let (mut quoted, mut number) = (String::with_capacity(json.len()), String::new());
-    let (mut in_string, mut is_escaped) = (false, false);
+    let mut quoted = String::with_capacity(json.len());
+    let mut number = String::new();
+    let mut in_string = false;
+    let mut is_escaped = false;
     // The space ends a number that ends the text.
     for c in json.chars().chain([' ']) {
         let goes_on = !number.is_empty() && matches!(c, '.' | 'e' | 'E' | '+');

@@ -29,7 +29,8 @@ pub(crate) fn target<'a>(
 
 /// Every object in `root`, since a pointer can make a schema of any.
 pub(crate) fn objects(root: &JsonObject) -> Vec<&JsonObject> {
-    let (mut found, mut open) = (vec![root], Vec::from_iter(root.values()));
+    let mut found = vec![root];
+    let mut open = Vec::from_iter(root.values());
     while let Some(value) = open.pop() {
         open.extend(value.as_array().into_iter().flatten());
         open.extend(value.as_object().into_iter().flat_map(JsonObject::values));
@@ -92,7 +93,8 @@ impl Chains<'_> {
         if let Some(&length) = self.lengths.get(&std::ptr::from_ref(schema)) {
             return Some(length);
         }
-        let (room, mut longest) = (room.checked_sub(1)?, 0);
+        let room = room.checked_sub(1)?;
+        let mut longest = 0;
         for (keyword, operand) in schema {
             let next: Vec<_> = match (keyword.as_str(), operand) {
                 (keyword, Value::String(_)) if REFERENCES.contains(&keyword) => {

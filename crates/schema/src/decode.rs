@@ -15,7 +15,8 @@ pub fn decode<T: DeserializeOwned>(json: &RawJson) -> Result<T, Violation> {
     let mut value: Value = json.decode().map_err(|error| Violation(describe_json_error(&error)))?;
     make_integers(&mut value);
     serde_path_to_error::deserialize(value).map_err(|error| {
-        let (path, reason) = (error.path().to_string(), describe_json_error(error.inner()));
+        let path = error.path().to_string();
+        let reason = describe_json_error(error.inner());
         let path = compere_types::excerpt(&path);
         Violation(if path == "." { reason } else { format!("{path}: {reason}") })
     })

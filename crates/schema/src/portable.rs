@@ -140,7 +140,8 @@ fn share_out_properties(schema: &mut JsonObject) {
         return;
     }
     let mut take = |key| schema.remove(key).unwrap_or_default();
-    let (properties, required) = (take("properties"), take("required"));
+    let properties = take("properties");
+    let required = take("required");
     for variant in schema[union].as_array_mut().into_iter().flatten() {
         for (name, property) in properties.as_object().into_iter().flatten() {
             variant["properties"][name] = property.clone();

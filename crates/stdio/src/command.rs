@@ -5,7 +5,7 @@ use std::fmt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use compere_transport::{BoxFuture, Connect, Duplex, Error, Exchange, drive};
+use compere_transport::{BoxFuture, Cause, Connect, Duplex, Error, Exchange, drive};
 use compere_types::jsonrpc::Limits;
 
 use crate::child::Child;
@@ -83,11 +83,12 @@ impl ChildCommand {
     /// If the program cannot be started.
     pub fn spawn(&self) -> Result<impl Duplex + use<>, Error> {
         Child::spawn(self.command()).map_err(|error| {
-            Error::Setup(format!(
+            let description = format!(
                 "Cannot start the server {:?}: {error}. Check that it is installed and on PATH, \
                  and that its arguments are not part of its name.",
                 self.program
-            ))
+            );
+            Error::setup(Cause::new(description, error))
         })
     }
 

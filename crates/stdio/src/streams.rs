@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use compere_transport::Error;
+use compere_transport::{Cause, Error};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 type Input = Box<dyn AsyncRead + Send + Unpin>;
@@ -12,9 +12,10 @@ type Output = Box<dyn AsyncWrite + Send + Unpin>;
 pub(crate) fn take() -> Result<(Input, Output), Error> {
     static TAKEN: AtomicBool = AtomicBool::new(false);
     if TAKEN.swap(true, Ordering::Relaxed) {
-        return Err(Error::Setup("stdio can be served only once in a process".into()));
+        return Err(Error::setup("stdio can be served only once in a process"));
     }
-    private_streams().map_err(|error| Error::Setup(format!("Cannot serve on stdio: {error}")))
+    private_streams()
+        .map_err(|error| Error::setup(Cause::new(format!("Cannot serve on stdio: {error}"), error)))
 }
 
 #[cfg(unix)]

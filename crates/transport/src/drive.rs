@@ -13,14 +13,16 @@ use compere_types::jsonrpc::{Limits, Malformed, Message, Notification, Request, 
 use compere_types::methods::{
     Cancelled, Discover, Initialize, Listen, Logged, Method, Notice, Ping, Progressed,
 };
-use compere_types::{CancelledParams, ErrorCode, RawJson, RequestId, meta};
+use compere_types::{CancelledParams, ErrorCode, RequestId, meta};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::sync::{Notify, watch};
 
 use crate::__private::{Queue, lock};
 use crate::inbox::{Inbox, MOST_MESSAGES};
-use crate::{Connect, Duplex, Error, Exchange, Frame, Hints, Incoming, Replies, single_line};
+use crate::{
+    CloseReason, Connect, Duplex, Error, Exchange, Frame, Hints, Incoming, Replies, single_line,
+};
 
 /// How long the other direction may go on once one has ended.
 const GRACE: Duration = Duration::from_secs(1);
@@ -69,7 +71,7 @@ struct Driver {
 
 #[derive(Default)]
 struct Shared {
-    calls: Mutex<HashMap<RequestId, Arc<Slot>>>,
+    calls: Mutex<HashMap<RequestId, Arc<OpenCall>>>,
     /// Each line, with its id if it is a request.
     outgoing: Queue<(Option<RequestId>, String)>,
     incoming: Inbox<Message>,
@@ -77,7 +79,7 @@ struct Shared {
     cause: OnceLock<Error>,
 }
 
-struct Slot {
+struct OpenCall {
     id: RequestId,
     progress_token: Option<RequestId>,
     is_stream: bool,
@@ -88,23 +90,23 @@ struct Slot {
 
 impl Exchange for Driver {
     fn call(&self, request: Request, _: Hints) -> Replies {
-        let slot = Arc::new(Slot {
+        let call = Arc::new(OpenCall {
             id: request.id.clone(),
             progress_token: request.progress_token(),
             is_stream: request.method() == Listen::NAME,
             is_handshake: matches!(request.method(), Initialize::NAME | Discover::NAME),
             replies: Inbox::default(),
         });
-        lock(&self.shared.calls).insert(slot.id.clone(), slot.clone());
+        lock(&self.shared.calls).insert(call.id.clone(), call.clone());
         let line = single_line(Message::from(request).encode());
-        if !self.shared.outgoing.push((Some(slot.id.clone()), line)) {
-            self.shared.settle(&slot.id, Err(self.shared.cause()));
+        if !self.shared.outgoing.push((Some(call.id.clone()), line)) {
+            self.shared.settle(&call.id, Err(self.shared.cause()));
         }
-        Box::pin(Pending { shared: self.shared.clone(), slot })
+        Box::pin(Pending { shared: self.shared.clone(), call })
     }
 
     fn send(&self, message: Message) -> BoxFuture<'_, Result<(), Error>> {
-        std::future::ready(self.shared.tell(message)).boxed()
+        std::future::ready(self.shared.send_one_way(message)).boxed()
     }
 
     fn incoming(&self) -> BoxFuture<'_, Incoming> {
@@ -132,7 +134,7 @@ impl Drop for Driver {
 
 impl Shared {
     fn close(&self) {
-        self.cause.get_or_init(|| Error::Closed("the client closed it".into()));
+        self.cause.get_or_init(|| Error::closed(CloseReason::ByClient, "the client closed it"));
         self.outgoing.close();
         self.closing.notify_one();
     }
@@ -143,7 +145,7 @@ impl Shared {
     }
 
     /// Sends what is not a request.
-    fn tell(&self, message: Message) -> Result<(), Error> {
+    fn send_one_way(&self, message: Message) -> Result<(), Error> {
         let line = (None, single_line(message.encode()));
         self.outgoing.push_within(MOST_MESSAGES, line).map_err(|_| self.cause())
     }
@@ -155,7 +157,9 @@ impl Shared {
                 match duplex.receive(limits.max_message_size).await {
                     Ok(Some(frame)) => {
                         let size = if let Frame::Whole(bytes) = &frame { bytes.len() } else { 0 };
-                        frame.parse(limits).into_messages().for_each(|it| self.route(it, size));
+                        for message in frame.parse(limits).into_messages() {
+                            self.route(message, size);
+                        }
                     }
                     Ok(None) => return Error::Closed("the server closed it".into()),
                     Err(error) => return error,
@@ -190,15 +194,15 @@ impl Shared {
         let cause = self.cause.get_or_init(|| cause);
         self.outgoing.close();
         self.incoming.close(None);
-        for slot in std::mem::take(&mut *lock(&self.calls)).into_values() {
-            slot.end(Err(cause.clone()));
+        for call in std::mem::take(&mut *lock(&self.calls)).into_values() {
+            call.end(Err(cause.clone()));
         }
     }
 
     fn settle(&self, id: &RequestId, last: Result<Message, Error>) {
-        let slot = lock(&self.calls).remove(id);
-        if let Some(slot) = slot {
-            slot.end(last);
+        let call = lock(&self.calls).remove(id);
+        if let Some(call) = call {
+            call.end(last);
         }
     }
 
@@ -211,26 +215,31 @@ impl Shared {
                 }
             }
             Ok(Message::Notification(notification)) => self.route_notification(notification, size),
-            // No one else reads until the handshake is over, which may wait for this.
-            Ok(Message::Request(ping))
-                if ping.method() == Ping::NAME
-                    && lock(&self.calls).values().any(|it| it.is_handshake) =>
-            {
-                let _ = self.tell(ping.answer(Ok(RawJson::empty_object())).into());
-            }
-            Ok(request) => self.unsolicited(request, size),
+            Ok(Message::Request(request)) => self.route_request(request, size),
             Err(Malformed { id: Some(id), error, may_be_response: true, .. }) => {
-                self.settle(&id, Err(Error::BadAnswer(error.message)));
+                self.settle(&id, Err(Error::bad_answer(error.message)));
             }
             Err(malformed) => {
                 tracing::warn!(error = ?malformed.error.message, "Skipped a line from the server");
                 if malformed.id.is_some()
                     && let Some(refusal) = malformed.into_response()
                 {
-                    let _ = self.tell(refusal.into());
+                    let _ = self.send_one_way(refusal.into());
                 }
             }
         }
+    }
+
+    /// Nobody reads the messages that belong to no call until the handshake is over, and a server may
+    /// want a ping answered before it finishes that. So the handshake is given the ping.
+    fn route_request(&self, request: Request, size: usize) {
+        if request.method() == Ping::NAME
+            && let Some(handshake) = lock(&self.calls).values().find(|call| call.is_handshake)
+        {
+            handshake.replies.offer(Ok(request.into()), size);
+            return;
+        }
+        self.unsolicited(request.into(), size);
     }
 
     fn route_notification(&self, notification: Notification, size: usize) {
@@ -243,19 +252,25 @@ impl Shared {
             Cancelled::NAME => id_in(&params.fields, "requestId"),
             _ => id_in(&params.meta, meta::SUBSCRIPTION_ID),
         };
-        let slot = owner.and_then(|id| lock(&self.calls).get(&id).cloned());
-        match slot {
-            Some(slot) if notification.method() == Cancelled::NAME && slot.is_stream => {
+        let call = owner.and_then(|id| lock(&self.calls).get(&id).cloned());
+        match call {
+            Some(call) if notification.method() == Cancelled::NAME && call.is_stream => {
                 self.settle(
-                    &slot.id,
-                    Err(Error::Closed("the server ended the subscription".into())),
+                    &call.id,
+                    Err(Error::closed(
+                        CloseReason::SubscriptionEnded,
+                        "the server ended the subscription",
+                    )),
                 );
             }
-            Some(slot) if notification.method() != Cancelled::NAME => {
-                let is_full = !slot.replies.offer(Ok(notification.into()), size);
+            Some(call) if notification.method() != Cancelled::NAME => {
+                let is_full = !call.replies.offer(Ok(notification.into()), size);
                 // A call can miss progress. A subscriber must know that it missed a change.
-                if is_full && slot.is_stream {
-                    slot.end(Err(Error::Closed("the subscription was read too slowly".into())));
+                if is_full && call.is_stream {
+                    call.end(Err(Error::closed(
+                        CloseReason::ReadTooSlowly,
+                        "the subscription was read too slowly",
+                    )));
                 }
             }
             _ => self.unsolicited(notification.into(), size),
@@ -270,9 +285,9 @@ impl Shared {
 
     fn call_with_token(&self, token: RequestId) -> Option<RequestId> {
         let calls = lock(&self.calls);
-        let has_it = |slot: &&Arc<Slot>| slot.progress_token.as_ref() == Some(&token);
-        let slot = calls.get(&token).filter(has_it).or_else(|| calls.values().find(has_it))?;
-        Some(slot.id.clone())
+        let has_it = |call: &&Arc<OpenCall>| call.progress_token.as_ref() == Some(&token);
+        let call = calls.get(&token).filter(has_it).or_else(|| calls.values().find(has_it))?;
+        Some(call.id.clone())
     }
 
     /// The call that a response with no id is about. Some servers answer notifications in that way
@@ -281,19 +296,22 @@ impl Shared {
         let code = response.outcome.as_ref().err()?.code;
         let is_unread = matches!(code, ErrorCode::PARSE_ERROR | ErrorCode::INVALID_REQUEST);
         let is_handshake =
-            |id: &RequestId| lock(&self.calls).get(id).is_some_and(|slot| slot.is_handshake);
+            |id: &RequestId| lock(&self.calls).get(id).is_some_and(|call| call.is_handshake);
         self.sole_call().filter(|id| is_unread || is_handshake(id))
     }
 
     /// A message that names no call can only belong to the one in flight.
     fn sole_call(&self) -> Option<RequestId> {
         let calls = lock(&self.calls);
-        let mut plain = calls.values().filter(|slot| !slot.is_stream);
-        plain.next().filter(|_| plain.next().is_none()).map(|slot| slot.id.clone())
+        let mut plain = calls.values().filter(|call| !call.is_stream);
+        match (plain.next(), plain.next()) {
+            (Some(only), None) => Some(only.id.clone()),
+            _ => None,
+        }
     }
 }
 
-impl Slot {
+impl OpenCall {
     fn end(&self, last: Result<Message, Error>) {
         self.replies.close(Some(last));
     }
@@ -301,29 +319,29 @@ impl Slot {
 
 struct Pending {
     shared: Arc<Shared>,
-    slot: Arc<Slot>,
+    call: Arc<OpenCall>,
 }
 
 impl Stream for Pending {
     type Item = Result<Message, Error>;
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.slot.replies.poll_pop(context)
+        self.call.replies.poll_pop(context)
     }
 }
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        let was_in_flight = lock(&self.shared.calls).remove(&self.slot.id).is_some();
-        if !was_in_flight || self.slot.is_handshake {
+        let was_in_flight = lock(&self.shared.calls).remove(&self.call.id).is_some();
+        if !was_in_flight || self.call.is_handshake {
             return;
         }
         // A request that has not left is taken back, or they would pile up for a server that is stuck.
-        let is_own = |(id, _): &(Option<RequestId>, String)| id.as_ref() == Some(&self.slot.id);
+        let is_own = |(id, _): &(Option<RequestId>, String)| id.as_ref() == Some(&self.call.id);
         let unsent =
             self.shared.outgoing.edit(|lines| lines.remove(lines.iter().position(is_own)?));
         if unsent.flatten().is_none() {
-            let cancel = Notification::of::<Cancelled>(&CancelledParams::new(self.slot.id.clone()));
+            let cancel = Notification::of::<Cancelled>(&CancelledParams::new(self.call.id.clone()));
             self.shared.outgoing.push((None, single_line(Message::from(cancel).encode())));
         }
     }

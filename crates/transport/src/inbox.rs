@@ -26,7 +26,9 @@ impl<T> Inbox<T> {
 
     /// Takes no more but `last`, for which there is always room.
     pub(crate) fn close(&self, last: Option<T>) {
-        last.map(|last| self.queue.push((last, 0)));
+        if let Some(last) = last {
+            self.queue.push((last, 0));
+        }
         self.queue.close();
     }
 

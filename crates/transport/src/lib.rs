@@ -5,6 +5,7 @@
 //! socket. [`drive`] turns a duplex into an exchange for a client, and [`serve`] has a server
 //! answer one.
 
+mod cause;
 mod drive;
 mod duplex;
 mod error;
@@ -16,6 +17,7 @@ mod queue;
 mod serve;
 mod taps;
 
+pub use cause::{Cause, CloseReason, Disconnect, TimeLimit};
 pub use drive::drive;
 pub use duplex::{Duplex, Frame, single_line};
 pub use error::Error;

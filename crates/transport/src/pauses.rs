@@ -50,7 +50,9 @@ impl Pauses {
 
     /// Gives the outcome of `work`, or `None` once it has taken `limit` on this clock.
     pub async fn timeout<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-        let (started, mut work, mut left) = (self.now(), std::pin::pin!(work), limit);
+        let started = self.now();
+        let mut work = std::pin::pin!(work);
+        let mut left = limit;
         loop {
             if let Ok(outcome) = tokio::time::timeout(left, &mut work).await {
                 return Some(outcome);

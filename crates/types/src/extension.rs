@@ -12,7 +12,9 @@ use std::collections::{BTreeMap, BTreeSet};
 /// assert!(!compere_types::is_extension_id("catalog"));
 /// ```
 pub const fn is_extension_id(id: &str) -> bool {
-    let (mut rest, mut previous, mut is_in_name) = (id.as_bytes(), b'.', false);
+    let mut rest = id.as_bytes();
+    let mut previous = b'.';
+    let mut is_in_name = false;
     while let [byte, tail @ ..] = rest {
         let fits = match (*byte, previous) {
             (_, b'.') if !is_in_name => byte.is_ascii_alphabetic(),
@@ -55,7 +57,8 @@ pub fn extension_faults<'a>(
     extensions: impl IntoIterator<Item = &'a ExtensionClaims>,
 ) -> Vec<String> {
     let extensions: Vec<_> = extensions.into_iter().collect();
-    let (mut faults, mut ids) = (BTreeSet::new(), BTreeSet::new());
+    let mut faults = BTreeSet::new();
+    let mut ids = BTreeSet::new();
     let mut owners: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
     for ExtensionClaims { id, methods, result_types, requires } in &extensions {
         if !is_extension_id(id) {

@@ -107,7 +107,8 @@ macro_rules! declare {
 
 /// `==`, which cannot yet be used in a `const fn`.
 const fn is_same(a: &str, b: &str) -> bool {
-    let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
+    let mut a = a.as_bytes();
+    let mut b = b.as_bytes();
     while let ([x, a_rest @ ..], [y, b_rest @ ..]) = (a, b)
         && *x == *y
     {

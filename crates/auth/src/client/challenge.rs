@@ -32,7 +32,8 @@ impl Challenge {
             return None;
         }
         let mut challenge = Self { address, ..Self::default() };
-        let (mut has_bearer, mut has_dpop) = (false, false);
+        let mut has_bearer = false;
+        let mut has_dpop = false;
         let headers = response.headers().get_all(WWW_AUTHENTICATE).iter();
         let headers: Vec<_> = headers.map(|header| tidy(header.as_bytes())).collect();
         for offer in headers.iter().flat_map(|text| ChallengeParser::new(text).flatten()) {

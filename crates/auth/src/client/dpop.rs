@@ -38,7 +38,8 @@ impl DpopKey {
     /// RFC 7638. The members are written out, since their order is part of what is hashed.
     pub(super) fn thumbprint(&self) -> Result<String, Error> {
         let (_, jwk) = self.open().ok_or_else(damaged)?;
-        let (x, y) = (&jwk["x"], &jwk["y"]);
+        let x = &jwk["x"];
+        let y = &jwk["y"];
         Ok(jose::hash(&format!(r#"{{"crv":"P-256","kty":"EC","x":{x},"y":{y}}}"#)))
     }
 

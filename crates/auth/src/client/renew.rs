@@ -110,8 +110,10 @@ impl Session {
         record: &Record,
         token: &str,
     ) -> Result<(Turn, Arc<Record>), Error> {
-        let (session, found, record, token) =
-            (self.clone(), found.clone(), record.clone(), token.into());
+        let session = self.clone();
+        let found = found.clone();
+        let record = record.clone();
+        let token = token.into();
         let task = tokio::spawn(async move {
             let flow = Flow { settings: &session.settings, found: &found, record };
             let record = session.share(flow.refresh(token).await)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use compere_http_client::{Authorizer, Outgoing};
+use compere_http_client::{Authorizer, UnsignedRequest};
 use compere_transport::Error as CallError;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
@@ -20,7 +20,10 @@ const MOST_SENDS: usize = 10;
 const MOST_GRANTS: u8 = 3;
 
 impl Authorizer for OAuth {
-    fn send<'a>(&'a self, request: Outgoing<'a>) -> BoxFuture<'a, Result<Response, CallError>> {
+    fn send<'a>(
+        &'a self,
+        request: UnsignedRequest<'a>,
+    ) -> BoxFuture<'a, Result<Response, CallError>> {
         Box::pin(async move { self.session(request.server()).send(&request).await })
     }
 }
@@ -32,7 +35,7 @@ impl From<Error> for CallError {
 }
 
 impl Session {
-    async fn send(self: Arc<Self>, request: &Outgoing<'_>) -> Result<Response, CallError> {
+    async fn send(self: Arc<Self>, request: &UnsignedRequest<'_>) -> Result<Response, CallError> {
         let mut record = self.fresh(request).await?;
         let mut effort =
             Effort { may_log_in: request.is_awaited(), has_refreshed: false, grants: 0 };
@@ -67,7 +70,7 @@ impl Session {
     }
 
     /// The record, renewed first if its token is near its end and that needs no person.
-    async fn fresh(self: &Arc<Self>, request: &Outgoing<'_>) -> Result<Arc<Record>, Error> {
+    async fn fresh(self: &Arc<Self>, request: &UnsignedRequest<'_>) -> Result<Arc<Record>, Error> {
         let record = self.current().await?;
         let is_silent = record.refresh_token().is_some() || !self.settings.grant.needs_a_person();
         if !record.is_due() || !is_silent {
@@ -89,11 +92,16 @@ impl Session {
         }
     }
 
-    fn credentials(&self, record: &Record, request: &Outgoing<'_>) -> Result<HeaderMap, Error> {
+    fn credentials(
+        &self,
+        record: &Record,
+        request: &UnsignedRequest<'_>,
+    ) -> Result<HeaderMap, Error> {
         let mut headers = HeaderMap::new();
         let Some(tokens) = &record.tokens else { return Ok(headers) };
         let key = record.dpop_key.as_ref().filter(|_| tokens.is_bound);
-        let (token, scheme) = (&tokens.access_token, if key.is_some() { "DPoP" } else { "Bearer" });
+        let token = &tokens.access_token;
+        let scheme = if key.is_some() { "DPoP" } else { "Bearer" };
         headers.extend(secret_header(format!("{scheme} {token}")).map(|it| (AUTHORIZATION, it)));
         if let Some(key) = key {
             let target = (request.method(), request.url());

@@ -113,7 +113,8 @@ impl Session {
     }
 
     pub(super) fn was_fruitless(&self, issuer: &str, challenge: &Challenge) -> bool {
-        let (state, wanted) = (lock(&self.state), demand(issuer, challenge));
+        let state = lock(&self.state);
+        let wanted = demand(issuer, challenge);
         state.fruitless.iter().any(|(at, tried)| at.elapsed() < RESPITE && *tried == wanted)
     }
 

@@ -49,7 +49,9 @@ impl TokenEndpoint<'_> {
     pub(super) async fn request(&self, step: &'static str, form: Form) -> Result<Tokens, Error> {
         let mut may_retry = true;
         loop {
-            let (mut form, mut headers, issued_at) = (form.clone(), HeaderMap::new(), now());
+            let mut form = form.clone();
+            let mut headers = HeaderMap::new();
+            let issued_at = now();
             if let Some(client) = self.client {
                 client.prove(self.issuer, self.methods, &mut form, &mut headers)?;
             }

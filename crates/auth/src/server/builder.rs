@@ -69,7 +69,8 @@ impl ProtectionBuilder {
     /// Lists every setting that cannot be used.
     pub fn build(self) -> Result<Protection, Error> {
         let Self { mut rules, public_url } = self;
-        let (mut faults, issuers) = (rules.verifier.faults(), rules.verifier.issuers());
+        let mut faults = rules.verifier.faults();
+        let issuers = rules.verifier.issuers();
         let implied = rules.implied.iter().flat_map(|(broad, narrow)| [broad, narrow]);
         faults.extend(rules.scopes.iter().chain(implied).filter(|it| !is_scope(it)).map(|scope| {
             format!("{scope:?} cannot be a scope. Give each on its own, with no space or quote")

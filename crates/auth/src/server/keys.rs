@@ -89,7 +89,8 @@ impl Keys {
         if gate.is_some_and(|ended| ended.elapsed() < BETWEEN_FETCHES) {
             return None;
         }
-        let (source, cache) = (source.clone(), self.cache.clone());
+        let source = source.clone();
+        let cache = self.cache.clone();
         Some(tokio::spawn(async move {
             match source.fetch().await {
                 Ok(keys) => {

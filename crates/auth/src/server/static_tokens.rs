@@ -36,7 +36,8 @@ impl StaticTokens {
     /// Takes `token` as proof of being `principal`.
     #[must_use]
     pub fn token(mut self, token: &str, principal: Principal) -> Self {
-        let (token, id) = (token.trim(), principal.id());
+        let token = token.trim();
+        let id = principal.id();
         let digest = jose::hash(token);
         if token.len() < SHORTEST || !token.bytes().all(|c| c.is_ascii_graphic()) {
             self.faults.push(format!(
@@ -57,7 +58,8 @@ impl Verifier for StaticTokens {
         token: &'a str,
         _: &'a Audiences,
     ) -> BoxFuture<'a, Result<Principal, Rejection>> {
-        let (digest, mut found) = (jose::hash(token), None);
+        let digest = jose::hash(token);
+        let mut found = None;
         for (known, principal) in &self.known {
             if verify_slices_are_equal(known.as_bytes(), digest.as_bytes()).is_ok() {
                 found = Some(principal.clone());

@@ -1,6 +1,7 @@
 //! Whether a connection can be made and kept, and if not, why.
 
 use compere_client::Error;
+use compere_types::ErrorCode;
 use compere_types::ProtocolVersion;
 use futures_util::future::join_all;
 
@@ -107,8 +108,15 @@ impl Exam {
         };
         let before = self.probe.connections();
         let pings = join_all((0..PINGS).map(|_| client.ping())).await;
-        // Some servers answer an unknown session with 400, and not 404.
-        let is_about_session = |it: &Error| it.to_string().to_lowercase().contains("session");
+        // Some servers answer an unknown session with 400, and not 404. A ping has nothing else
+        // that could be wrong with it.
+        let is_about_session = |error: &Error| match error {
+            Error::SessionLost | Error::Status { status: 400, .. } => true,
+            Error::Protocol(refusal) => {
+                !matches!(refusal.code, ErrorCode::METHOD_NOT_FOUND | ErrorCode::INTERNAL_ERROR)
+            }
+            _ => false,
+        };
         let mut errors = pings.into_iter().filter_map(Result::err);
         if self.probe.connections() > before || errors.any(|error| is_about_session(&error)) {
             self.explain("sessions", &Error::SessionLost);

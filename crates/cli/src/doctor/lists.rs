@@ -97,12 +97,14 @@ fn has_hints(result: &Value) -> bool {
 }
 
 async fn pages(client: &Client, method: &str) -> Result<Vec<Value>, Error> {
-    let (mut pages, mut params, mut seen, mut size) =
-        (Vec::new(), Params::default(), HashSet::new(), 0);
+    let mut pages = Vec::new();
+    let mut params = Params::default();
+    let mut seen = HashSet::new();
+    let mut size = 0;
     while pages.len() < MOST_PAGES && size < MOST_BYTES {
         let json = client.request_raw(method, params.clone()).await?;
         size += json.as_str().len();
-        let page: Value = json.decode().map_err(|error| Error::BadAnswer(error.to_string()))?;
+        let page: Value = json.decode().map_err(|error| Error::bad_answer(error.to_string()))?;
         let cursor = page["nextCursor"].as_str().map(str::to_owned);
         pages.push(page);
         let Some(cursor) = cursor else { return Ok(pages) };
@@ -111,5 +113,5 @@ async fn pages(client: &Client, method: &str) -> Result<Vec<Value>, Error> {
             break;
         }
     }
-    Err(Error::BadAnswer(format!("{method} has no last page")))
+    Err(Error::bad_answer(format!("{method} has no last page")))
 }

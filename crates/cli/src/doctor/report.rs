@@ -86,7 +86,8 @@ impl Report {
                     out.line(&format!("{}and {more} more: see --json", &MARGIN[1..]))?;
                 }
             }
-            let (failed, warned) = (count(Level::Fail), count(Level::Warn));
+            let failed = count(Level::Fail);
+            let warned = count(Level::Warn);
             out.line(&format!("{}, {}", counted(failed, "failure"), counted(warned, "warning")))?;
         }
         if count(Level::Fail) == 0 { Ok(()) } else { Err(Failure::SHOWN) }

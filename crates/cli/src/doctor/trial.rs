@@ -93,7 +93,8 @@ impl Exam {
         tool: &str,
         arguments: &RawJson,
     ) -> Result<Option<Paused<CallToolResult>>, Error> {
-        let (started, arrivals) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+        let started = Instant::now();
+        let arrivals = Arc::new(Mutex::new(Vec::new()));
         let seen = arrivals.clone();
         let call = client.call_tool(tool, arguments).on_progress(move |_| {
             let mut seen = lock(&seen);
@@ -116,5 +117,5 @@ impl Exam {
 }
 
 fn is_about_state(error: &compere_types::ErrorObject) -> bool {
-    error.code == ErrorCode::INVALID_PARAMS || error.message.to_lowercase().contains("state")
+    matches!(error.code, ErrorCode::INVALID_PARAMS | ErrorCode::INVALID_REQUEST)
 }

@@ -149,7 +149,7 @@ impl Source {
     async fn download(&self, uri: &str) -> Result<Vec<u8>, Error> {
         let parts = self.client.read_resource(uri).await?.contents;
         let bytes = parts.iter().find(|part| part.uri == uri).and_then(|part| part.bytes());
-        bytes.ok_or_else(|| Error::BadAnswer(format!("it has no contents for {}", excerpt(uri))))
+        bytes.ok_or_else(|| Error::bad_answer(format!("it has no contents for {}", excerpt(uri))))
     }
 }
 

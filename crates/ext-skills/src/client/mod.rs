@@ -108,7 +108,7 @@ impl SkillReader {
         let skill = self.client.request::<GetSkill>(UriParams::new(uri)).await?.skill;
         if skill.uri != uri {
             let other = excerpt(&skill.uri);
-            return Err(Error::BadAnswer(format!("it is the entry of {other}, not {uri}")).into());
+            return Err(Error::bad_answer(format!("it is the entry of {other}, not {uri}")).into());
         }
         Ok(skill)
     }
@@ -135,7 +135,10 @@ impl SkillReader {
         params: impl Fn(Option<String>) -> M::Params,
         split: impl Fn(M::Result) -> (Vec<T>, Option<String>),
     ) -> Result<Vec<T>, SkillError> {
-        let (mut all, mut cursors, mut cursor, mut size) = (Vec::new(), HashSet::new(), None, 0);
+        let mut all = Vec::new();
+        let mut cursors = HashSet::new();
+        let mut cursor = None;
+        let mut size = 0;
         while size <= self.max_list_size {
             let page = split(self.client.request::<M>(params(cursor)).await?);
             size += serde_json::to_vec(&page).map_or(0, |text| text.len()).max(LEAST_PAGE_SIZE);
@@ -145,8 +148,9 @@ impl SkillReader {
                 return Ok(all);
             }
         }
-        let (method, limit) = (M::NAME, self.max_list_size);
+        let method = M::NAME;
+        let limit = self.max_list_size;
         let advice = "To allow more, raise `SkillReader::max_list_size`.";
-        Err(Error::BadAnswer(format!("{method} goes on past {limit} bytes. {advice}")).into())
+        Err(Error::bad_answer(format!("{method} goes on past {limit} bytes. {advice}")).into())
     }
 }

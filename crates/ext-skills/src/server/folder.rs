@@ -58,7 +58,8 @@ pub(super) fn read(root: &Path, faults: &mut Vec<String>) -> Vec<(String, Vec<u8
 /// The size of every file that is not hidden. What cannot be served is a fault and is not passed
 /// over, since a skill would silently lack it.
 fn walk(root: &Dir, fault: &mut impl FnMut(&str, &dyn std::fmt::Display)) -> BTreeMap<String, u64> {
-    let (mut sizes, mut folders) = (BTreeMap::new(), vec![String::new()]);
+    let mut sizes = BTreeMap::new();
+    let mut folders = vec![String::new()];
     while let Some(folder) = folders.pop() {
         let entries = root.read_dir(Path::new(".").join(&folder));
         let entries = entries.and_then(Iterator::collect::<io::Result<Vec<_>>>);

@@ -80,7 +80,8 @@ impl From<Skills> for Extension {
         }
         let extension = faults.iter().fold(extension, Self::fault);
         let shelf = Arc::new(shelf);
-        let (listed, named) = (shelf.clone(), shelf.clone());
+        let listed = shelf.clone();
+        let named = shelf.clone();
         // Open, since the specification has only the server declare this extension.
         (resources.into_iter().fold(extension, Self::resource))
             .open_method::<ListSkills, _>(move |params, _| ready(listed.list(params.cursor)))

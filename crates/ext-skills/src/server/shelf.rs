@@ -87,7 +87,8 @@ impl Shelf {
             info.name = skill.name().into();
             info.description = Some(skill.description().into());
         }
-        let (mut child, mut rest) = (info.clone(), path);
+        let mut child = info.clone();
+        let mut rest = path;
         while let Some((parent, _)) = rest.rsplit_once('/') {
             self.directories.entry(uri(parent)).or_default().insert(child.uri.clone(), child);
             child = ResourceInfo::new(uri(parent), last_name(parent)).mime_type("inode/directory");

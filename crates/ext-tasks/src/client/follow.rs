@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_client::Error;
-use compere_types::{ErrorCode, InputResponses, RawJson};
+use compere_client::{Error, TimeLimit};
+use compere_types::{InputResponses, RawJson};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{TaskCancelled, TaskHandle};
@@ -34,15 +34,17 @@ pub(super) async fn follow(
     limit: Duration,
     mut observe: impl FnMut(&Task),
 ) -> Result<Task, Error> {
-    let (mut budget, mut answered) = (Budget { limit, spent: Duration::ZERO }, BTreeSet::new());
-    let (mut pause, mut asked) = (Duration::ZERO, 0);
+    let mut budget = Budget { limit, spent: Duration::ZERO };
+    let mut answered = BTreeSet::new();
+    let mut pause = Duration::ZERO;
+    let mut asked = 0;
     if let Some(seed) = seed.filter(|seed| seed.status == TaskStatus::Working) {
         observe(&seed);
         pause = pause_after(&seed);
     }
     loop {
         budget.spend(sleep(pause)).await?;
-        let task = budget.spend(persist(|| handle.get())).await??;
+        let task = budget.spend(retry(|| handle.get())).await??;
         if task.status.is_terminal() {
             return Ok(task);
         }
@@ -51,15 +53,18 @@ pub(super) async fn follow(
         let open = task.input_requests.unwrap_or_default();
         // A server may go on showing a question for a while after it has the answer.
         answered.retain(|key| open.contains_key(key));
-        for (key, question) in open.into_iter().filter(|(key, _)| answered.insert(key.clone())) {
+        for (key, question) in open {
+            if !answered.insert(key.clone()) {
+                continue;
+            }
             asked += 1;
             if asked > MOST_QUESTIONS {
-                return Err(Error::BadAnswer(format!(
+                return Err(Error::bad_answer(format!(
                     "a task asks more than {MOST_QUESTIONS} questions"
                 )));
             }
             let answers = InputResponses::from_iter([(key, handle.client.answer(question).await?)]);
-            budget.spend(persist(|| handle.answer(answers.clone()))).await??;
+            budget.spend(retry(|| handle.answer(answers.clone()))).await??;
         }
     }
 }
@@ -70,7 +75,7 @@ pub(super) fn outcome(task: Task) -> Result<RawJson, Error> {
         (TaskStatus::Completed, Some(result), _) => Ok(result),
         (TaskStatus::Failed, _, Some(error)) => Err(Error::Protocol(error)),
         (TaskStatus::Cancelled, ..) => Err(Error::Other(Arc::new(TaskCancelled))),
-        _ => Err(Error::BadAnswer("the task ended with neither a result nor an error".into())),
+        _ => Err(Error::bad_answer("the task ended with neither a result nor an error")),
     }
 }
 
@@ -79,27 +84,17 @@ fn pause_after(task: &Task) -> Duration {
 }
 
 /// Makes a request that may safely be repeated, until it gets through.
-async fn persist<T, F>(request: impl Fn() -> F) -> Result<T, Error>
+async fn retry<T, F>(request: impl Fn() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
     for seconds in RETRIES {
         match request().await {
-            Err(error) if may_pass(&error) => sleep(Duration::from_secs(seconds)).await,
+            Err(error) if error.is_transient() => sleep(Duration::from_secs(seconds)).await,
             outcome => return outcome,
         }
     }
     request().await
-}
-
-fn may_pass(error: &Error) -> bool {
-    match error {
-        Error::Unreachable(_) | Error::Status { status: 429 | 502..=504, .. } => true,
-        Error::Timeout { setting, .. } => *setting == "timeout",
-        Error::Protocol(error) => error.code == ErrorCode::INTERNAL_ERROR,
-        Error::Closed(reason) => reason != "the client was closed",
-        _ => false,
-    }
 }
 
 impl Budget {
@@ -107,6 +102,6 @@ impl Budget {
         let started = Instant::now();
         let outcome = timeout(self.limit.saturating_sub(self.spent), work).await;
         self.spent += started.elapsed();
-        outcome.map_err(|_| Error::Timeout { after: self.limit, setting: "total_timeout" })
+        outcome.map_err(|_| Error::timeout(TimeLimit::Total, self.limit, "total_timeout"))
     }
 }

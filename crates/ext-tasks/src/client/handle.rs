@@ -103,7 +103,8 @@ impl TaskHandle {
         let mut filter = SubscriptionFilter::new();
         filter.extra.insert(TASK_IDS.into(), json!([self.id]));
         let (latest, news) = watch::channel(None);
-        let (id, heard) = (self.id.clone(), Arc::new(Notify::new()));
+        let id = self.id.clone();
+        let heard = Arc::new(Notify::new());
         let hear = heard.clone();
         let listening = (self.client.request::<Listen>(ListenParams::new(filter)))
             .timeout(Duration::MAX)
@@ -153,7 +154,7 @@ fn read_state(notification: &Notification, id: &str) -> Option<Result<Task, Erro
     let accepted = acknowledged.notifications.extra.get(TASK_IDS).and_then(|ids| ids.as_array());
     let refusal = "it does not announce this task. It may not know it, or only answer polls";
     let is_accepted = accepted.is_some_and(|ids| ids.iter().any(|other| other == id));
-    (!is_accepted).then(|| Err(Error::BadAnswer(refusal.into())))
+    (!is_accepted).then(|| Err(Error::bad_answer(refusal)))
 }
 
 impl fmt::Debug for TaskHandle {

@@ -59,16 +59,18 @@ async fn finish(claimed: Claimed) -> Result<RawJson, Error> {
             members.remove("resultType");
             return Ok(members.to_json());
         }
-        other => return Err(Error::BadAnswer(format!("'{other}' cannot become a task"))),
+        other => return Err(Error::bad_answer(format!("'{other}' cannot become a task"))),
     }
     let seed: Task = claimed.result.decode().map_err(unreadable)?;
     let handle = TaskHandle::new(&claimed.client, &seed.task_id);
     let mut abandoned = Abandoned(Some(handle.clone()));
-    let (mut last, mut count) = (None, 0.0);
+    let mut last = None;
+    let mut count = 0.0;
     let report = |task: &Task| {
         if let Some(message) = task.status_message.as_ref().filter(|it| Some(*it) != last.as_ref())
         {
-            (last, count) = (Some(message.clone()), count + 1.0);
+            last = Some(message.clone());
+            count += 1.0;
             let update = ProgressUpdate::new(task.task_id.as_str(), count).message(message);
             claimed.report(Notification::of::<Progressed>(&update));
         }
@@ -79,7 +81,7 @@ async fn finish(claimed: Claimed) -> Result<RawJson, Error> {
 }
 
 fn unreadable(error: serde_json::Error) -> Error {
-    Error::BadAnswer(describe_json_error(&error))
+    Error::bad_answer(describe_json_error(&error))
 }
 
 impl Drop for Abandoned {

@@ -59,7 +59,8 @@ async fn renew(store: &dyn TaskStore, id: &str, lease: Duration) {
 
 async fn records_are_shared(one: &dyn TaskStore, other: &dyn TaskStore) {
     let text = "{\"é\":\"\\\\ \r\n\0 🎭\"} ".repeat(4096);
-    let (id, unused) = (create(one, &text, LONG, LONG).await, new_id());
+    let id = create(one, &text, LONG, LONG).await;
+    let unused = new_id();
     let stored = present(other, &id).await;
     assert!(stored.record == text, "a record must come back as it was written");
     assert!(stored.is_leased, "a new record must be leased");
@@ -70,7 +71,8 @@ async fn records_are_shared(one: &dyn TaskStore, other: &dyn TaskStore) {
 }
 
 async fn one_writer_wins(one: &dyn TaskStore, other: &dyn TaskStore) {
-    let (id, mut seen) = (create(one, "first", LONG, LONG).await, Vec::new());
+    let id = create(one, "first", LONG, LONG).await;
+    let mut seen = Vec::new();
     for _ in 0..3 {
         let revision = present(one, &id).await.revision;
         assert!(!seen.contains(&revision), "each write must give a new revision");
@@ -118,7 +120,8 @@ async fn records_expire(one: &dyn TaskStore, other: &dyn TaskStore) {
 }
 
 async fn leases_run_out(one: &dyn TaskStore, other: &dyn TaskStore) {
-    let (kept, lost) = (create(one, "a", LONG, STEP).await, create(one, "b", LONG, STEP).await);
+    let kept = create(one, "a", LONG, STEP).await;
+    let lost = create(one, "b", LONG, STEP).await;
     let before = present(one, &kept).await;
     renew(one, &kept, 3 * STEP).await;
     sleep(2 * STEP).await;

@@ -29,7 +29,7 @@ use crate::{GetTask, ID};
 /// Server::builder("disks", "1.0").extension(Tasks::new()).tool(backup).build()?;
 /// # Ok::<(), compere_server::BuildError>(())
 /// ```
-pub trait AsTask {
+pub trait AsTask: sealed::Sealed {
     /// A task for a client that declares the extension, and a plain call for any other.
     #[must_use]
     fn task(self) -> Tool;
@@ -37,6 +37,13 @@ pub trait AsTask {
     /// A task for a client that declares the extension, and -32021 for any other.
     #[must_use]
     fn task_only(self) -> Tool;
+}
+
+/// Other crates cannot name this, and so cannot implement [`AsTask`].
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for super::Tool {}
 }
 
 impl AsTask for Tool {

@@ -58,7 +58,8 @@ impl MemoryStore {
 
     /// The records that have not expired.
     fn live(&self) -> MutexGuard<'_, Records> {
-        let (mut records, now) = (lock(&self.records), Instant::now());
+        let mut records = lock(&self.records);
+        let now = Instant::now();
         let Records { by_id, expiries, size: used } = &mut *records;
         while expiries.first().is_some_and(|(expires, _)| *expires <= now) {
             let expired = expiries.pop_first().and_then(|(_, id)| by_id.remove(&id));
@@ -93,10 +94,12 @@ impl TaskStore for MemoryStore {
         lease: Duration,
     ) -> BoxFuture<'a, Result<(), StoreError>> {
         Box::pin(async move {
-            let (mut records, id) = (self.live(), Arc::<str>::from(id));
+            let mut records = self.live();
+            let id = Arc::<str>::from(id);
             records.size = self.fit(records.size + size(record))?;
             records.expiries.insert((after(ttl), id.clone()));
-            let (record, revision) = (record.to_owned(), watch::Sender::new(0));
+            let record = record.to_owned();
+            let revision = watch::Sender::new(0);
             records.by_id.insert(id, Entry { record, revision, leased_until: after(lease) });
             Ok(())
         })

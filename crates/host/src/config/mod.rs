@@ -134,7 +134,7 @@ impl Config {
             Entry::Unusable(reason) => Err(reason.clone()),
         };
         let servers = self.servers.iter();
-        servers.map(|(name, it)| (name.clone(), target(name, it).map_err(Error::Setup))).collect()
+        servers.map(|(name, it)| (name.clone(), target(name, it).map_err(Error::setup))).collect()
     }
 }
 
@@ -148,8 +148,12 @@ impl ConfigError {
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Cannot read the config")?;
-        self.path.iter().try_for_each(|path| write!(f, " {}", path.display()))?;
-        self.line.iter().try_for_each(|line| write!(f, ", line {line}"))?;
+        if let Some(path) = &self.path {
+            write!(f, " {}", path.display())?;
+        }
+        if let Some(line) = self.line {
+            write!(f, ", line {line}")?;
+        }
         write!(f, ": {}", self.cause)
     }
 }

@@ -116,7 +116,8 @@ async fn follow(client: Client, topic: Topic, publish: Publish, starting: watch:
     };
     let filter = filter.offered_by(&client.server_capabilities());
     let all: Vec<_> = all.into_iter().filter(|change| filter.wants(change)).collect();
-    let (mut starting, mut pause) = (Some(starting), FIRST_PAUSE);
+    let mut starting = Some(starting);
+    let mut pause = FIRST_PAUSE;
     while !all.is_empty() {
         let listener = client.listen(filter.clone()).await;
         let is_first = starting.take().is_some();

@@ -190,5 +190,5 @@ fn is_about_the_hop(error: &ErrorObject) -> bool {
 }
 
 pub(super) fn unreadable(cause: impl ToString) -> ErrorObject {
-    failed(Error::BadAnswer(compere_types::excerpt(&cause.to_string()).into()))
+    failed(Error::bad_answer(&*compere_types::excerpt(&cause.to_string())))
 }

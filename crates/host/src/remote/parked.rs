@@ -85,7 +85,8 @@ impl Parked {
     /// Keeps `flight` for at most `timeout`, and gives the ticket that takes it out, once.
     fn park(&self, flight: Flight, timeout: Duration) -> String {
         let ticket = u128::from_be_bytes(compere_seal::random()).to_string();
-        let (table, key) = (Arc::downgrade(&self.0), ticket.clone());
+        let table = Arc::downgrade(&self.0);
+        let key = ticket.clone();
         let mut flights = lock(&self.0);
         let deadline = tokio::spawn(async move {
             tokio::time::sleep(timeout).await;

@@ -95,7 +95,8 @@ pub async fn streams(one: &dyn Streams, other: &dyn Streams) {
     must(one.append(&log, None, LONG)).await;
     assert_eq!(must(other.read(&log, None)).await, Some(vec![]), "a log must be able to be empty");
 
-    let (mut cursor, entries) = (None, ["", AWKWARD, "same", "same"]);
+    let mut cursor = None;
+    let entries = ["", AWKWARD, "same", "same"];
     for (entry, handle) in entries.into_iter().zip([one, other].into_iter().cycle()) {
         must(handle.append(&log, Some(entry), LONG)).await;
     }

@@ -6,7 +6,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use compere_transport::{Duplex, Error, Serve};
+use compere_transport::{Cause, Duplex, Error, Serve};
 use compere_types::jsonrpc::{Message, Packet};
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
@@ -47,7 +47,9 @@ impl Connection {
             duplex.close().await;
             outcome
         }));
-        running.await.unwrap_or_else(|error| Err(Error::Closed(error.to_string())))
+        running
+            .await
+            .unwrap_or_else(|panic| Err(Error::Closed(Cause::new(panic.to_string(), panic).into())))
     }
 }
 

@@ -29,7 +29,8 @@ impl Flow<'_> {
             self.record.scopes.insert(OFFLINE_ACCESS.into());
         }
 
-        let (state, verifier) = (jose::random(), jose::random());
+        let state = jose::random();
+        let verifier = jose::random();
         let mut query = vec![
             ("response_type", "code".into()),
             ("client_id", client_id),
@@ -66,7 +67,8 @@ impl Flow<'_> {
 
     /// The provider's login page, if a person may be sent there.
     async fn page(&self) -> Result<Url, Error> {
-        let (provider, fetcher) = (&self.found.provider, &self.found.fetcher);
+        let provider = &self.found.provider;
+        let fetcher = &self.found.fetcher;
         if !lists(provider.code_challenge_methods_supported.as_deref(), "S256") {
             return Err(Error::Discovery(format!(
                 "{} does not offer PKCE, without which a login can be stolen. Its metadata must \

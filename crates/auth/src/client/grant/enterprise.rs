@@ -32,7 +32,8 @@ impl IdentityProvider {
     where
         F: Future<Output = Result<String, BoxError>> + Send + 'static,
     {
-        let (token, token_type) = (hook(move |()| id_token()), "id_token");
+        let token = hook(move |()| id_token());
+        let token_type = "id_token";
         Self { issuer: issuer.into(), credentials, token, token_type, token_endpoint: None }
     }
 

@@ -76,7 +76,8 @@ impl TokenStore for FileStore {
         record: Option<&'a Record>,
     ) -> BoxFuture<'a, Result<(), BoxError>> {
         Box::pin(async move {
-            let (key, record) = (key.to_owned(), record.map(serde_json::to_value).transpose()?);
+            let key = key.to_owned();
+            let record = record.map(serde_json::to_value).transpose()?;
             let writing = self.hold("write".into()).await?;
             let change = move |path: &Path| {
                 let _held_to_the_end = writing;
@@ -134,7 +135,8 @@ fn write(path: &Path, contents: &Contents) -> io::Result<()> {
 }
 
 fn lock_file(path: &Path, name: &str) -> io::Result<File> {
-    let (folder, mut builder) = (path.with_added_extension("locks"), DirBuilder::new());
+    let folder = path.with_added_extension("locks");
+    let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(&folder)?;
