@@ -30,7 +30,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   package               rehearse publishing, and use the crates and the command from outside
   bench [PREFIX..]      measure speed and memory against rmcp, or only the workloads that start so
   footprint             measure the build time, crate count and size of a small server
-  graph                 check which crate depends on what
+  graph                 check which crate depends on what, and which module names what
   lint                  lint and type-check the helpers that are not part of the workspace";
 
 fn main() -> Result<()> {

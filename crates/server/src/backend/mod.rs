@@ -8,6 +8,8 @@
 
 #[cfg(feature = "backend-contract")]
 pub mod contract;
+#[cfg(test)]
+pub(crate) mod laggy;
 mod memory;
 
 use std::collections::BTreeMap;

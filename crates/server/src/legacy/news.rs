@@ -53,7 +53,7 @@ fn receive(table: &SessionTable, core: &Core, key: SessionKey, news: News, is_ow
     let Some(session) = table.peek(key) else { return };
     match news {
         // These two are ordered by the bus, so a replica needs to hear its own.
-        News::StreamOpened(claim) => session.state().hear_claim(claim),
+        News::StreamOpened(claim) => session.state().hear_claim(claim, is_own),
         News::Edited { field, value } => {
             let Some(edit) = fields::decode(&field, value.as_deref(), core) else { return };
             if let Edit::Unsubscribe(uri) = &edit

@@ -42,7 +42,7 @@ impl Sessions {
         stop: &CancellationToken,
     ) -> Result<Notifications, ErrorObject> {
         let stream = self.start_notifications(session, stop)?;
-        session.state().hear_claim(stream.claim);
+        session.state().hear_claim(stream.claim, true);
         Ok(stream)
     }
 

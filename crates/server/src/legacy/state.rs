@@ -203,12 +203,13 @@ impl SessionState {
         }
     }
 
-    /// Takes in the claim of a stream that has opened, this replica's own included.
-    pub(super) fn hear_claim(&mut self, claim: u64) {
+    /// Takes in the claim of a stream that has opened, this replica's own included. Another claim
+    /// of its own is that of a stream which the present one has already replaced.
+    pub(super) fn hear_claim(&mut self, claim: u64, is_own: bool) {
         let Some(stream) = &mut self.stream else { return };
         if stream.claim == claim {
             stream.stage = StreamStage::Current;
-        } else if let StreamStage::Current = stream.stage {
+        } else if !is_own && matches!(stream.stage, StreamStage::Current) {
             self.close_stream();
         }
     }
@@ -304,8 +305,8 @@ mod tests {
         first.load_for_stream(1, Vec::new());
         second.load_for_stream(2, Vec::new());
         for claim in [1, 2] {
-            first.hear_claim(claim);
-            second.hear_claim(claim);
+            first.hear_claim(claim, claim == 1);
+            second.hear_claim(claim, claim == 2);
         }
         assert!(first_closer.is_closed() && !second_closer.is_closed());
     }

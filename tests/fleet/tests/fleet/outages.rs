@@ -142,3 +142,22 @@ async fn a_draining_replica_ends_its_streams_and_still_gets_its_answers() {
     assert_eq!(one.bookings(), 1, "`drain` waits for the call");
     says(&booking.next().await, "Booked");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pipe_catches_up_on_what_changed_while_its_replica_was_off_the_bus() {
+    use compere::types::{Change, ProtocolVersion, SubscriptionFilter};
+
+    let (one, _other, backend) = pair().await;
+    let client =
+        compere::Client::builder("guest", "1").protocol_versions(ProtocolVersion::V2025_11_25);
+    let client = client.connect(one.server.clone()).await.unwrap();
+    let mut changes = client.listen(SubscriptionFilter::new().resource(MENU)).await.unwrap();
+    let second = Duration::from_secs(1);
+
+    backend.set_down(true);
+    // Whatever is said at the start of the outage is said before the changes that it hides.
+    while tokio::time::timeout(second, changes.next()).await.is_ok() {}
+    backend.set_down(false);
+    let caught_up = tokio::time::timeout(second, changes.next()).await.unwrap();
+    assert_eq!(caught_up.unwrap().unwrap(), Change::Resource(MENU.into()));
+}

@@ -149,3 +149,18 @@ async fn an_open_stream_keeps_a_session_that_would_otherwise_expire() {
     assert_eq!(other.ping(&listening).await, 200);
     assert_eq!(other.ping(&silent).await, 404);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_session_hears_only_of_the_lists_that_it_was_offered() {
+    let (one, other, _) = pair().await;
+    let before = one.initialize().await;
+    for replica in [&one, &other] {
+        replica.server.add_prompt(compere::Prompt::new("tip", || async { "Tip?" })).unwrap();
+    }
+    let after = one.initialize().await;
+    let mut streams = [other.get(&before, None).await, other.get(&after, None).await];
+    other.server.publish(compere::types::Change::Prompts);
+    other.server.publish(compere::types::Change::Tools);
+    assert_eq!(streams[0].next().await["method"], "notifications/tools/list_changed");
+    assert_eq!(streams[1].next().await["method"], "notifications/prompts/list_changed");
+}

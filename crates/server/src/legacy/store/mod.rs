@@ -5,6 +5,8 @@
 pub(super) mod fields;
 mod log;
 mod memory;
+#[cfg(test)]
+mod races;
 mod sealed;
 mod shared;
 mod table;
@@ -70,7 +72,7 @@ pub(crate) trait SessionStore: Send + Sync {
 
     /// Makes the stream that has just opened here the session's only one, with every subscription.
     fn claim_stream<'a>(&'a self, session: &'a Session, claim: u64) -> Pending<'a, ()> {
-        session.state().hear_claim(claim);
+        session.state().hear_claim(claim, true);
         Box::pin(ready(Ok(())))
     }
 

@@ -186,3 +186,26 @@ fn build_refuses_a_task_without_the_extension_and_a_time_of_zero() {
     let tasks = Tasks::new().lease(Duration::ZERO).ttl(Duration::MAX);
     assert_eq!(shop(tasks).0.build().unwrap_err().faults().len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_waits_for_tasks_and_fails_those_that_it_must_stop() {
+    let (server, signals) = shop(Tasks::new());
+    let server = server.build().unwrap();
+    let client = follower().connect(server.clone()).await.unwrap();
+    let tasks = [start(&client, "work").await, start(&client, "work").await];
+
+    let endpoint = compere::server::Endpoint::new(server);
+    tokio::join!(endpoint.shut_down(10 * SECOND, async {}), async {
+        tokio::time::sleep(5 * SECOND).await;
+        signals.finish.notify_one();
+    });
+    let mut outcomes = Vec::new();
+    for task in &tasks {
+        let task = task.get().await.unwrap();
+        outcomes.push((task.status, task.error.map(|error| error.message)));
+    }
+    assert!(outcomes.contains(&(TaskStatus::Completed, None)), "{outcomes:?}");
+    let stopped = "The server that ran this task stopped before it was done. Some of its work may have happened.";
+    assert!(outcomes.contains(&(TaskStatus::Failed, Some(stopped.into()))), "{outcomes:?}");
+    signals.stopped.notified().await;
+}

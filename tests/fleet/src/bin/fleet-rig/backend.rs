@@ -15,11 +15,14 @@ use tokio::time::timeout;
 
 const LONG: Duration = Duration::from_secs(60);
 
-struct Admin(MultiplexedConnection);
+pub(crate) struct Admin(MultiplexedConnection);
 
 impl Admin {
-    async fn run<T: FromRedisValue>(&mut self, command: &str) -> Result<T> {
-        let words: Vec<_> = command.split(' ').collect();
+    pub(crate) async fn run<T: FromRedisValue>(&mut self, command: &str) -> Result<T> {
+        self.run_words(&command.split(' ').collect::<Vec<_>>()).await
+    }
+
+    pub(crate) async fn run_words<T: FromRedisValue>(&mut self, words: &[&str]) -> Result<T> {
         Ok(redis::cmd(words[0]).arg(&words[1..]).query_async(&mut self.0).await?)
     }
 }
@@ -40,6 +43,7 @@ pub(crate) async fn check(url: &str, tls_url: &str) -> Result<()> {
         .set_connection_timeout(Some(LONG));
     let client = redis::Client::open(url)?;
     let admin = &mut Admin(client.get_multiplexed_async_connection_with_config(&config).await?);
+    crate::formats::check(one, admin).await?;
     every_key_is_prefixed_and_expires(admin).await?;
     a_wrong_login_fails_and_keeps_its_secret(url, tls_url).await?;
     each_kind_of_loss_changes_the_epoch(one, admin).await?;

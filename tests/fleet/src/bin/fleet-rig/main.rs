@@ -1,6 +1,7 @@
 //! The parts of `cargo xtask fleet` that need the SDK. They are one program, so that it links once.
 
 mod backend;
+mod formats;
 mod guests;
 mod replica;
 mod tasks;

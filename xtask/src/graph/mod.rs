@@ -1,11 +1,13 @@
-//! The rules on which crate may depend on what.
+//! The rules on which crate may depend on what, and on what its sources may name.
+
+mod sources;
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
 use crate::process::read;
-use crate::tools::cargo;
+use crate::tools::{cargo, root};
 
 const WEB: &[&str] = &["hyper", "axum", "reqwest", "rustls"];
 
@@ -28,7 +30,7 @@ const RULES: &[(&str, &[&[&str]])] = &[
 ];
 
 pub(crate) fn check() -> Result<()> {
-    let mut faults = Vec::new();
+    let mut faults = sources::faults(root())?;
     let mut check = |name: &str, features: &[&str], banned: &[&[&str]]| {
         let tree = read(
             cargo()

@@ -1,0 +1,73 @@
+//! Version 1 of the values that only Redis itself holds: a spent flow, the epoch and a task's hash.
+//! A sample here may never be edited: a new format gets new ones beside these.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use compere_ext_tasks::TaskStore;
+use compere_redis::Redis;
+use compere_server::backend::SpentFlows;
+
+use crate::backend::Admin;
+
+const LONG: Duration = Duration::from_secs(60);
+
+pub(crate) async fn check(redis: &Redis, admin: &mut Admin) -> Result<()> {
+    spent_flow(redis, admin).await?;
+    epoch(redis, admin).await?;
+    task(redis, admin).await
+}
+
+async fn spent_flow(redis: &Redis, admin: &mut Admin) -> Result<()> {
+    admin.run::<()>("SET compere:old:spent:a.0 1 EX 60").await?;
+    ensure!(redis.is_spent("old:spent:a.0").await?, "a spent flow of version 1 is not seen");
+    ensure!(
+        !redis.spend("old:spent:a.0", LONG).await?,
+        "a spent flow of version 1 was spent again"
+    );
+
+    redis.spend("old:spent:b.0", LONG).await?;
+    let written: String = admin.run("GET compere:old:spent:b.0").await?;
+    ensure!(written == "1", "a spent flow is now written as {written:?}");
+    Ok(())
+}
+
+async fn epoch(redis: &Redis, admin: &mut Admin) -> Result<()> {
+    let info: String = admin.run("INFO").await?;
+    let field = |name: &str| {
+        let value = info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        value.with_context(|| format!("INFO has no {name}"))
+    };
+    let history = [field("run_id")?, field("master_replid")?, field("evicted_keys")?].join(" ");
+    let sample = format!("1 00112233445566778899aabbccddeeff {history}");
+    admin.run_words::<()>(&["SET", "compere:old:epoch", &sample, "EX", "60"]).await?;
+    let read = redis.epoch("old:epoch", LONG).await?;
+    ensure!(read == "00112233445566778899aabbccddeeff", "an epoch of version 1 reads as {read:?}");
+
+    let fresh = redis.epoch("new:epoch", LONG).await?;
+    let written: String = admin.run("GET compere:new:epoch").await?;
+    ensure!(written == format!("1 {fresh} {history}"), "an epoch is now written as {written:?}");
+    Ok(())
+}
+
+async fn task(redis: &Redis, admin: &mut Admin) -> Result<()> {
+    let tasks = redis.tasks("old");
+    // The leases end in the years 2286 and 1970.
+    for (lease, is_leased) in [("9999999999999", true), ("1", false)] {
+        admin
+            .run::<()>(&format!("HSET compere:old:task:a record text revision 3 lease {lease}"))
+            .await?;
+        admin.run::<()>("EXPIRE compere:old:task:a 60").await?;
+        let task = tasks.load("a").await?.context("a task of version 1 is not found")?;
+        let read = (task.record.as_str(), task.revision, task.is_leased);
+        ensure!(read == ("text", 3, is_leased), "a task of version 1 reads as {read:?}");
+    }
+
+    tasks.create("b", "text", LONG, LONG).await?;
+    let written: BTreeMap<String, String> = admin.run("HGETALL compere:old:task:b").await?;
+    let fields: Vec<_> = written.keys().collect();
+    ensure!(fields == ["lease", "record", "revision"], "a task is now written as {written:?}");
+    ensure!(written["record"] == "text" && written["revision"] == "0", "it holds {written:?}");
+    Ok(())
+}
