@@ -35,3 +35,11 @@ mod hosts {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/testing.md")]
 mod testing {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/extending.md")]
+mod extending {}
+
+#[cfg(all(doctest, unix))]
+#[doc = include_str!("../../../docs/custom-transports.md")]
+mod custom_transports {}

@@ -118,10 +118,7 @@ impl Remote {
 }
 
 async fn seal_state(sealer: &RoundSealer, asked: InputRequired) -> Result<Reply, ErrorObject> {
-    let sealed = sealer.seal(&asked.request_state).await.map_err(|error| {
-        tracing::error!(%error, "State could not be sealed");
-        ErrorObject::internal("Internal error")
-    })?;
+    let sealed = sealer.seal(&asked.request_state).await?;
     Ok(Reply::InputRequired(asked.request_state(sealed)))
 }
 

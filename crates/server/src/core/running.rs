@@ -50,7 +50,6 @@ pub(crate) struct Running {
     place: Option<Place>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would cost every call an allocation")]
 enum Stage {
     Working {
         id: RequestId,

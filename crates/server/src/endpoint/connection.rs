@@ -74,7 +74,11 @@ impl Connection {
     /// Says that the client will send nothing more, though it may still read. Calls go on, but its
     /// listen streams end and open questions fail.
     pub fn end_input(&self) {
-        self.session.end_input();
+        self.session.fail_questions();
+        // At a shutdown they end by themselves, with the result that tells a client so.
+        if !self.endpoint.0.stopping.is_cancelled() {
+            self.session.in_flight().cancel_listen_streams();
+        }
     }
 
     pub(crate) fn close(&self) {

@@ -42,7 +42,6 @@ pub(super) enum Origin {
 }
 
 #[derive(Default)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost every call an allocation")]
 pub(super) enum Calls {
     #[default]
     None,

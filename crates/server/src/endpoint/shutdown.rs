@@ -8,6 +8,12 @@ use super::Endpoint;
 const WAIT_FOR_OTHERS: Duration = Duration::from_secs(5);
 
 impl Endpoint {
+    /// Waits until [`shut_down`](Self::shut_down) is called. A transport's read loop should then take
+    /// no more calls, and close its connection when those that it has are answered.
+    pub async fn stopping(&self) {
+        self.0.stopping.cancelled().await;
+    }
+
     /// Shuts the endpoint down, within `timeout`.
     ///
     /// It ends its streams of changes at once. It then waits for `connections`, which is the

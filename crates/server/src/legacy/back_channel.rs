@@ -179,7 +179,7 @@ impl BackChannel {
                     let answer = outcome.map_err(|error| failed(&excerpt(&error.message)))?;
                     return answer.decode().map_err(|error| failed(&describe_json_error(&error)));
                 }
-                Err(_) => "it has closed the connection.".into(),
+                Err(_) => "the connection is closing.".into(),
             },
             () = gap => {
                 "its answer may have been lost between replicas. Nothing was done; call again.".into()

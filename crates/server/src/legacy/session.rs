@@ -119,11 +119,9 @@ impl Session {
         self.in_flight.cancel_all();
     }
 
-    /// Notes that the client can send nothing more. So no question will be answered, and no stream
-    /// will be cancelled.
-    pub(crate) fn end_input(&self) {
+    /// Fails the open questions and any later ones, since no answer can arrive.
+    pub(crate) fn fail_questions(&self) {
         self.back_channel.close();
-        self.in_flight.cancel_listen_streams();
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, SessionState> {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use compere_transport::{Cause, Duplex, Error, Serve};
 use compere_types::jsonrpc::{Message, Packet};
 use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use tokio::sync::mpsc;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::task::{self, JoinSet};
@@ -34,7 +35,7 @@ impl Serve for Server {
 
 impl Connection {
     /// Answers the messages of `duplex` until the peer closes it, then lets calls finish for five
-    /// seconds.
+    /// seconds. If the endpoint shuts down first, it reads no more and lets every call finish.
     ///
     /// # Errors
     /// If the pipe breaks.
@@ -56,19 +57,24 @@ impl Connection {
 async fn run(connection: Connection, duplex: &impl Duplex, watch: Watch) -> Result<(), Error> {
     let (out, queued) = mpsc::channel(WRITE_QUEUE);
     let mut writing = pin!(write_all(duplex, queued));
-    let announcing = announce(connection.notifications(), out.clone());
+    let announcing =
+        announce(connection.notifications(), connection.endpoint().clone(), out.clone());
     let mut reader = Reader { connection, out, watch, tasks: JoinSet::new() };
-    tokio::select! {
+    let patience = tokio::select! {
         biased;
         outcome = &mut writing => return outcome,
-        () = announcing => {}
-        outcome = reader.read_all(duplex) => outcome?,
-    }
+        // Whoever shuts the endpoint down has a time limit of their own.
+        () = announcing => Duration::MAX,
+        outcome = reader.read_all(duplex) => {
+            outcome?;
+            DRAIN
+        }
+    };
     let Reader { connection, out, tasks, .. } = reader;
     connection.end_input();
     drop(out);
     // The writer ends when the last call has dropped its sender.
-    let outcome = tokio::time::timeout(DRAIN, writing).await.unwrap_or(Ok(()));
+    let outcome = tokio::time::timeout(patience, writing).await.unwrap_or(Ok(()));
     drop((connection, tasks));
     outcome
 }
@@ -82,9 +88,10 @@ async fn write_all(duplex: &impl Duplex, mut queued: mpsc::Receiver<String>) -> 
     Ok(())
 }
 
-/// Writes what the server sends between calls. It never returns.
+/// Writes what the server sends between calls, until the endpoint shuts down.
 async fn announce(
-    mut events: impl futures_util::Stream<Item = Event> + Unpin,
+    mut events: BoxStream<'static, Event>,
+    endpoint: Endpoint,
     out: mpsc::Sender<String>,
 ) {
     while let Some(event) = events.next().await {
@@ -93,7 +100,7 @@ async fn announce(
             let _ = out.send(json).await;
         }
     }
-    std::future::pending().await
+    endpoint.stopping().await;
 }
 
 struct Reader {

@@ -119,7 +119,7 @@ async fn a_question_fails_at_once_when_its_client_can_no_longer_answer() {
     assert_eq!(question["method"], "elicitation/create");
     wire.close().await;
     assert_eq!(wire.receive().await["method"], "notifications/cancelled");
-    assert_has(&wire.receive().await["error"]["message"], "it has closed the connection");
+    assert_has(&wire.receive().await["error"]["message"], "the connection is closing");
     assert_eq!(runs.count(), 0);
 }
 

@@ -123,3 +123,25 @@ async fn background_work_is_stopped_only_with_the_last_transport() {
     last.drain().await;
     assert_eq!(*notes.lock().unwrap(), ["told", "finished"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn at_shutdown_a_connection_answers_what_it_has_and_closes() {
+    let gate = crate::support::Gate::default();
+    let endpoint = Endpoint::new(crate::support::demo(&gate).build().unwrap());
+    let (wire, far) = Wire::new();
+    let serving = tokio::spawn(endpoint.connect(Default::default()).serve(far));
+    wire.ask(modern("stream", "subscriptions/listen", json!({ "notifications": {} }))).await;
+    wire.send(modern("call", "tools/call", json!({ "name": "wait" }))).await;
+    gate.reached.take().await;
+
+    let started = Instant::now();
+    tokio::join!(endpoint.shut_down(MINUTE, async { serving.await.unwrap().unwrap() }), async {
+        assert_eq!(wire.receive().await["id"], "stream");
+        assert_eq!(wire.receive().await["method"], "notifications/cancelled");
+        sleep(MINUTE / 2).await;
+        gate.open.give();
+        assert_eq!(wire.receive().await["result"]["content"][0]["text"], "passed");
+        assert_eq!(wire.line().await, None);
+    });
+    assert_eq!(started.elapsed(), MINUTE / 2);
+}

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::core::{Call, HandlerError};
+use crate::core::Call;
 
 /// Seals and opens the `requestState` of one call, with the fleet's keys. The client can neither
 /// read nor change it, and it opens only for the same caller, method, name and arguments.
@@ -102,16 +102,20 @@ impl RoundSealer {
     ///
     /// # Errors
     /// If the codec fails, or the token would be past `max_state_size`.
-    pub async fn seal(&self, state: &(impl Serialize + Sync)) -> Result<String, HandlerError> {
-        let payload = serde_json::to_vec(state)?;
-        let token = self.sealer.seal(&self.binding, self.expiry(), &payload).await?;
+    pub async fn seal(&self, state: &(impl Serialize + Sync)) -> Result<String, ErrorObject> {
+        let failed = |error: &dyn fmt::Display| {
+            tracing::error!(%error, "State could not be sealed");
+            ErrorObject::internal("Internal error")
+        };
+        let payload = serde_json::to_vec(state).map_err(|error| failed(&error))?;
+        let token = self.sealer.seal(&self.binding, self.expiry(), &payload).await;
+        let token = token.map_err(|error| failed(&error))?;
         if token.len() > self.max_size {
-            let too_large = ErrorObject::internal(format!(
+            return Err(ErrorObject::internal(format!(
                 "Sealed state too large: the limit is {} bytes. Keep less in memos and answers, or \
                  raise `max_state_size`.",
                 self.max_size
-            ));
-            return Err(too_large.into());
+            )));
         }
         Ok(token)
     }
