@@ -33,6 +33,8 @@ pub(crate) fn check() -> Result<()> {
         "--no-ignore",
         "everything.mjs",
         "peer.mjs",
+        "transcript.mjs",
+        "two_users.mjs",
     ]))?;
     run(&mut node.command("tsc"))?;
 

@@ -21,6 +21,7 @@ use crate::process::run;
 const USAGE: &str = "usage: cargo xtask COMMAND
 
   conformance [PREFIX]  run the official suite against the fixtures, or the scenarios that start so
+  bridged [PREFIX]      run the suite's server scenarios through the bridge, for each pair of eras
   interop [TEXT]        run the other SDKs against this one, or the pairings that mention TEXT
   fleet [STAGE]         run three replicas behind nginx and on Redis, and upset each in turn
   vectors DIR           check against the specification's schemas and examples, and RFC 6570's vectors
@@ -38,6 +39,7 @@ fn main() -> Result<()> {
     let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
     match arguments.as_slice() {
         ["conformance", filter @ ..] => conformance::check(filter.first().unwrap_or(&"")),
+        ["bridged", filter @ ..] => conformance::bridged::check(filter.first().unwrap_or(&"")),
         ["interop", filter @ ..] => interop::check(filter.first().unwrap_or(&"")),
         ["vectors", folder] => run(Command::new(tools::programs()?.join("vectors")).arg(folder)),
         ["bench", rest @ ..] => bench::speed(rest),

@@ -58,11 +58,13 @@ pub(crate) enum Command {
   compere doctor -- node server.js
   compere doctor --call book_table date=Friday https://mcp.example.com/mcp")]
     Doctor(doctor::Doctor),
-    /// Serve a server to clients of every revision, on stdio or HTTP
+    /// Serve a server, or all those of a config file, to clients of every revision
     #[command(after_help = "Examples:
   compere bridge --http 127.0.0.1:8000 -- node old-server.js
-  compere bridge https://mcp.example.com/mcp")]
-    Bridge(bridge::Bridge),
+  compere bridge https://mcp.example.com/mcp
+  compere bridge --http 127.0.0.1:8000 --config mcp.json --tokens tokens.txt --audit calls.jsonl
+  compere bridge --watch target/debug/weather -- target/debug/weather")]
+    Bridge(Box<bridge::Bridge>),
     /// Print a new key for sealed state
     #[command(after_help = "Example:\n  export COMPERE_KEYS=$(compere keygen)")]
     Keygen,

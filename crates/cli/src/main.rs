@@ -10,6 +10,7 @@ mod list;
 mod new;
 mod questions;
 mod requests;
+mod signals;
 mod target;
 mod terminal;
 
@@ -23,10 +24,11 @@ use serde_json::json;
 
 use crate::cli::{Cli, Command};
 use crate::failure::{Failure, Outcome};
+use crate::signals::Stop;
 use crate::terminal::Out;
 
-/// What shells report for a program that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
+/// Longer than a child has for all the steps of its end.
+const CLOSING: Duration = Duration::from_secs(8);
 
 fn main() -> ExitCode {
     let Cli { command, json, verbose } = Cli::parse();
@@ -36,19 +38,27 @@ fn main() -> ExitCode {
         Ok(runtime) => runtime,
         Err(error) => return Failure::usage(format!("Cannot start: {error}")).report(out),
     };
-    let stops_by_itself = matches!(&command, Command::Bridge(bridge) if bridge.http.is_some());
     let status = runtime.block_on(async {
-        tokio::select! {
-            outcome = run(command, out) => outcome.map_or_else(|it| it.report(out), |()| ExitCode::SUCCESS),
-            Ok(()) = tokio::signal::ctrl_c(), if !stops_by_itself => ExitCode::from(INTERRUPTED),
-        }
+        let status = run_until_stopped(command, out).await.unwrap_or_else(|it| it.report(out));
+        // The command's work has been dropped, so each of its connections is closing.
+        let _ = tokio::time::timeout(CLOSING, compere_client::all_closed()).await;
+        status
     });
-    // This ends any child. It must not wait for a read of stdin, which may never return.
+    // This must not wait for a read of stdin, which may never return.
     runtime.shutdown_timeout(Duration::from_millis(250));
     status
 }
 
-async fn run(command: Command, out: Out) -> Outcome {
+async fn run_until_stopped(command: Command, out: Out) -> Outcome<ExitCode> {
+    let stop = signals::watch()?;
+    let stops_by_itself = matches!(&command, Command::Bridge(bridge) if bridge.serves_http());
+    tokio::select! {
+        outcome = run(command, out, stop.clone()) => outcome.map(|()| ExitCode::SUCCESS),
+        status = stop, if !stops_by_itself => Ok(status.into()),
+    }
+}
+
+async fn run(command: Command, out: Out, stop: Stop) -> Outcome {
     match command {
         Command::List(list) => list.run(out).await,
         Command::Call(call) => call.run(out).await,
@@ -56,7 +66,7 @@ async fn run(command: Command, out: Out) -> Outcome {
         Command::Prompt(prompt) => prompt.run(out).await,
         Command::Listen(listen) => listen.run(out).await,
         Command::Doctor(doctor) => doctor.run(out).await,
-        Command::Bridge(bridge) => bridge.run().await,
+        Command::Bridge(bridge) => bridge.run(stop).await,
         Command::New(new) => new.run(out),
         Command::Install(install) => install.run(out),
         Command::Keygen => {

@@ -44,7 +44,7 @@ pub(crate) struct Options {
     /// Speak only this revision, such as 2025-06-18
     #[arg(long, value_name = "REVISION")]
     protocol: Option<ProtocolVersion>,
-    /// How long the server may be silent [default: 120, and 15 for doctor]
+    /// How long the server may be silent [default: 120; 15 for doctor; 3600 for a bridge's calls]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     timeout: Option<u32>,
     /// What to do when a URL wants a login
@@ -122,10 +122,6 @@ impl Address {
 impl Options {
     pub(crate) fn place(&self, words: &mut Vec<String>) -> Outcome<Place> {
         self.address.place(words)
-    }
-
-    pub(crate) fn has_command(&self) -> bool {
-        !self.address.command.is_empty()
     }
 
     pub(crate) fn target(&self, place: &Place) -> Target {

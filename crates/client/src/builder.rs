@@ -8,13 +8,13 @@ use compere_transport::BoxFuture;
 use compere_types::jsonrpc::{Limits, Notification};
 use compere_types::{
     ClientCapabilities, CreateMessageParams, CreateMessageResult, ElicitParams, ElicitResult,
-    ErrorObject, Implementation, LogLevel, LogMessage, Root, Versions,
+    ErrorObject, Implementation, LogLevel, LogMessage, ProtocolVersion, Root, Versions,
 };
 
 use crate::clock::Timeouts;
 use crate::extension::{Hooks, Notify};
 use crate::middleware::BoxedLayer;
-use crate::{Client, ClientExtension, Error, Middleware, Next, Target};
+use crate::{Client, ClientExtension, Error, Middleware, Next, Relay, Target};
 
 pub(crate) type Handler<In, Out> =
     Box<dyn Fn(In) -> BoxFuture<'static, Result<Out, ErrorObject>> + Send + Sync>;
@@ -47,6 +47,7 @@ pub(crate) struct Settings {
     pub(crate) info: Implementation,
     pub(crate) capabilities: ClientCapabilities,
     pub(crate) versions: Versions,
+    pub(crate) preferred_version: Option<ProtocolVersion>,
     pub(crate) limits: Limits,
     pub(crate) timeouts: Timeouts,
     pub(crate) probe_timeout: Duration,
@@ -61,6 +62,7 @@ pub(crate) struct Settings {
     pub(crate) roots: Option<Handler<(), Vec<Root>>>,
     pub(crate) on_log: Option<Box<dyn Fn(LogMessage) + Send + Sync>>,
     pub(crate) on_notification: Option<Notify>,
+    pub(crate) relay: Option<Arc<dyn Relay>>,
 }
 
 impl ClientBuilder {
@@ -69,6 +71,7 @@ impl ClientBuilder {
             info,
             capabilities: ClientCapabilities::default(),
             versions: Versions::ALL,
+            preferred_version: None,
             limits: Limits::default(),
             timeouts: Timeouts {
                 idle: Duration::from_secs(120),
@@ -86,6 +89,7 @@ impl ClientBuilder {
             roots: None,
             on_log: None,
             on_notification: None,
+            relay: None,
         };
         Self { settings, layers: Vec::new(), extensions: Vec::new() }
     }
@@ -120,6 +124,21 @@ impl ClientBuilder {
     #[must_use]
     pub fn protocol_versions(mut self, versions: impl Into<Versions>) -> Self {
         self.settings.versions = versions.into();
+        self
+    }
+
+    /// Starts with `initialize` for this legacy revision, and speaks another only if the server
+    /// wants that. It has no effect if `protocol_versions` lacks it.
+    #[must_use]
+    pub fn prefer_legacy_version(mut self, version: ProtocolVersion) -> Self {
+        self.settings.preferred_version = Some(version);
+        self
+    }
+
+    /// Gives `relay` the server's notifications and requests that name no call.
+    #[must_use]
+    pub fn relay(mut self, relay: Arc<dyn Relay>) -> Self {
+        self.settings.relay = Some(relay);
         self
     }
 

@@ -176,10 +176,8 @@ impl Client {
 
     /// Sends any declared notification.
     pub async fn notify<N: Notice>(&self, params: N::Params) -> Result<(), Error> {
-        let link = self.link().await?;
-        let mut params = Params::encode(&params).map_err(|error| bad_params(N::NAME, error))?;
-        params.meta.merge(&link.meta);
-        link.exchange.send(Notification::new(N::NAME, params).into()).await
+        let params = Params::encode(&params).map_err(|error| bad_params(N::NAME, error))?;
+        self.notify_raw(Notification::new(N::NAME, params)).await
     }
 
     /// Calls any method, and gives the result as it came.
@@ -245,6 +243,9 @@ impl Client {
         };
         old.subscribers.end(Error::Closed("the connection was lost".into()));
         *lock(&self.0.link) = link.clone();
+        if let Some(relay) = &self.0.settings.relay {
+            relay.reconnected();
+        }
         Ok(link)
     }
 

@@ -38,6 +38,7 @@ pub(crate) async fn connect(
         if found.is_err()
             && exchange.is_closed()
             && versions.newest().is_modern()
+            && preferred_legacy(settings, versions).is_none()
             && let Some(legacy) = versions.newest_legacy()
             && let Ok(second) = connector.connect(settings.limits).await
         {
@@ -63,6 +64,10 @@ pub(crate) async fn connect(
         Ok(link)
     };
     pauses.timeout(after, connect).await.ok_or_else(late)?
+}
+
+fn preferred_legacy(settings: &Settings, versions: Versions) -> Option<ProtocolVersion> {
+    settings.preferred_version.filter(|version| !version.is_modern() && versions.contains(*version))
 }
 
 struct Handshake<'a> {
@@ -114,6 +119,14 @@ pub(crate) fn is_refusal(error: &Error) -> bool {
 impl Handshake<'_> {
     async fn run(&self) -> Result<ServerFacts, Error> {
         let newest = self.versions.newest();
+        if let Some(preferred) = preferred_legacy(self.settings, self.versions) {
+            return match self.initialize(preferred).await {
+                Err(refusal) if is_refusal(&refusal) && newest.is_modern() => {
+                    self.modern_only(newest).await.map_err(|_| refusal)
+                }
+                initialized => initialized,
+            };
+        }
         if !newest.is_modern() {
             return self.initialize(newest).await;
         }
@@ -212,9 +225,9 @@ impl Handshake<'_> {
         }
     }
 
-    fn discovered(&self, result: &RawJson) -> Probe {
+    fn discovered(&self, json: &RawJson) -> Probe {
         // Some old servers answer every unknown method with an empty result.
-        let result: DiscoverResult = match result.decode() {
+        let result: DiscoverResult = match json.decode() {
             Ok(result) => result,
             Err(error) => return Probe::TryLegacy(undecodable(error)),
         };
@@ -232,6 +245,7 @@ impl Handshake<'_> {
             info,
             capabilities: result.capabilities,
             instructions: result.instructions,
+            result: json.clone(),
         })
     }
 
@@ -240,12 +254,13 @@ impl Handshake<'_> {
         let params = InitializeParams::new(wish.as_str(), capabilities.clone(), info.clone());
         let request =
             Request::new(0, Initialize::NAME, Params::encode(&params).unwrap_or_default());
-        let result = match ask(self.exchange, request, wish).await {
+        let json = match ask(self.exchange, request, wish).await {
             Err(Error::Protocol(error)) if error.code == ErrorCode::UNSUPPORTED_VERSION => {
                 return Err(self.no_common(&format!("answered: {error}")));
             }
-            result => result?.decode::<InitializeResult>().map_err(undecodable)?,
+            json => json?,
         };
+        let result: InitializeResult = json.decode().map_err(undecodable)?;
         let version =
             self.best([result.protocol_version.as_str()]).filter(|version| !version.is_modern());
         let chosen = compere_types::excerpt(&result.protocol_version);
@@ -254,6 +269,7 @@ impl Handshake<'_> {
             info: Some(result.server_info),
             capabilities: result.capabilities,
             instructions: result.instructions,
+            result: json.clone(),
         })
     }
 

@@ -14,6 +14,7 @@ mod middleware;
 mod options;
 mod pages;
 mod pending;
+mod relay;
 mod round;
 mod send;
 mod subscriptions;
@@ -26,12 +27,13 @@ pub use client::Client;
 pub use compere_http_client::{HttpTransport, reqwest};
 #[cfg(feature = "child")]
 pub use compere_stdio::ChildCommand;
-pub use compere_transport::{Cause, CloseReason, Disconnect, Error, TimeLimit};
+pub use compere_transport::{Cause, CloseReason, Disconnect, Error, TimeLimit, all_closed};
 pub use compere_types as types;
 pub use extension::{Claimed, ClientExtension};
 pub use listen::ChangeStream;
 pub use middleware::{FromFn, Middleware, Next, Outgoing, from_fn};
 pub use pending::{PendingCall, Started};
+pub use relay::Relay;
 pub use round::{Paused, Resumable, Round};
 pub use target::Target;
 

@@ -1,14 +1,16 @@
 //! One connection whose handshake is done, and whatever the server sends on it unasked.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use compere_transport::__private::lock;
-use compere_transport::{Error, Exchange, GAP, Pauses};
+use compere_transport::{Error, Exchange, GAP, Incoming, Pauses};
 use compere_types::jsonrpc::{Message, Notification, Request};
-use compere_types::methods::{Cancelled, Logged};
+use compere_types::methods::{Cancelled, Logged, Method, Ping};
 use compere_types::{
     Change, ErrorObject, Implementation, ProtocolVersion, RawJson, RawObject, RequestId,
     ServerCapabilities, meta,
@@ -17,6 +19,7 @@ use futures_util::StreamExt;
 use tokio::sync::SetOnce;
 use tokio::task::{AbortHandle, JoinSet};
 
+use crate::Relay;
 use crate::answer::MOST_QUESTIONS;
 use crate::builder::Settings;
 use crate::subscriptions::Subscribers;
@@ -24,6 +27,8 @@ use crate::tools::KnownTools;
 
 /// How long connecting waits for a legacy server's own stream, on which it may ask questions.
 const BRIEF_WAIT: Duration = Duration::from_millis(250);
+/// A server that never stops talking must not keep a task from yielding.
+const UNSOLICITED_AT_ONCE: usize = 4096;
 const ANSWER_RETRIES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(2)];
 
 /// What the handshake found.
@@ -33,6 +38,8 @@ pub(crate) struct ServerFacts {
     pub(crate) info: Option<Implementation>,
     pub(crate) capabilities: ServerCapabilities,
     pub(crate) instructions: Option<String>,
+    /// The result that said all this.
+    pub(crate) result: RawJson,
 }
 
 impl ServerFacts {
@@ -56,6 +63,14 @@ pub(crate) struct Link {
     settings: Arc<Settings>,
     ids: AtomicU64,
     tasks: Mutex<Tasks>,
+    unsolicited: Mutex<Option<Unsolicited>>,
+}
+
+/// The messages that name no call. A task reads them, and so may a call that must not overtake them.
+struct Unsolicited {
+    messages: Incoming,
+    /// Wakes that task.
+    reader: Waker,
 }
 
 /// Dropping the link stops these.
@@ -100,6 +115,7 @@ impl Link {
             settings,
             ids: AtomicU64::new(1),
             tasks: Mutex::default(),
+            unsolicited: Mutex::default(),
         });
         lock(&link.tasks).all.spawn(read_unsolicited(exchange, Arc::downgrade(&link)));
         if !is_modern {
@@ -115,21 +131,51 @@ impl Link {
     pub(crate) async fn close(&self) {
         let _ = self.closed.set(());
         lock(&self.tasks).all.abort_all();
+        *lock(&self.unsolicited) = None;
         self.subscribers.end(crate::client::closed());
         self.exchange.close().await;
     }
 
     /// Takes a message that is not a response, from a call's stream or from none.
-    pub(crate) fn receive(&self, message: Message) {
+    pub(crate) fn receive(&self, message: Message, relay: Option<&Arc<dyn Relay>>) {
         match message {
             Message::Notification(notification) if notification.method() == GAP => {
                 self.tools.forget();
                 self.subscribers.announce_all();
+                if let Some(relay) = relay {
+                    relay.reconnected();
+                }
             }
-            Message::Notification(notification) => self.notice(&notification),
-            Message::Request(request) if !self.server.version.is_modern() => self.answer(request),
+            Message::Notification(notification) => {
+                self.notice(&notification);
+                if let Some(relay) = relay {
+                    relay.notification(notification);
+                }
+            }
+            Message::Request(request) if !self.server.version.is_modern() => {
+                self.answer(request, relay);
+            }
             _ => tracing::debug!("Skipped a message that the server should not have sent"),
         }
+    }
+
+    /// Takes the messages that name no call and have arrived. It is ready once they have ended.
+    pub(crate) fn take_unsolicited(&self) -> Poll<()> {
+        let mut unsolicited = lock(&self.unsolicited);
+        let Some(Unsolicited { messages, reader }) = &mut *unsolicited else {
+            return Poll::Ready(());
+        };
+        for _ in 0..UNSOLICITED_AT_ONCE {
+            let next = ready!(messages.poll_next_unpin(&mut Context::from_waker(reader)));
+            let Some(message) = next else {
+                reader.wake_by_ref();
+                *unsolicited = None;
+                return Poll::Ready(());
+            };
+            self.receive(message, self.settings.relay.as_ref());
+        }
+        reader.wake_by_ref();
+        Poll::Pending
     }
 
     fn notice(&self, notification: &Notification) {
@@ -156,7 +202,11 @@ impl Link {
     }
 
     /// Answers on a task, so that the call which waits for it can go on reading.
-    fn answer(&self, request: Request) {
+    fn answer(&self, request: Request, relay: Option<&Arc<dyn Relay>>) {
+        let relayed = match relay {
+            Some(relay) if request.method() != Ping::NAME => Some(relay.request(request.clone())),
+            _ => None,
+        };
         let Tasks { all, questions } = &mut *lock(&self.tasks);
         while let Some(ended) = all.try_join_next() {
             if let Ok(Some(id)) = ended {
@@ -178,7 +228,10 @@ impl Link {
                 )))
             } else {
                 let _paused = pauses.pause();
-                crate::answer::legacy_request(&settings, &request).await
+                match relayed {
+                    Some(answer) => answer.await,
+                    None => crate::answer::legacy_request(&settings, &request).await,
+                }
             };
             if let Err(error) = send_answer(&*exchange, request.answer(outcome).into()).await {
                 tracing::warn!(%error, "An answer did not reach the server");
@@ -207,12 +260,12 @@ async fn send_answer(exchange: &dyn Exchange, answer: Message) -> Result<(), Err
 }
 
 async fn read_unsolicited(exchange: Arc<dyn Exchange>, link: Weak<Link>) -> Option<RequestId> {
-    let mut incoming = exchange.incoming().await;
+    let messages = exchange.incoming().await;
     drop(exchange);
+    let reader = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+    *lock(&link.upgrade()?.unsolicited) = Some(Unsolicited { messages, reader });
     let _ = link.upgrade()?.is_listening.set(());
-    while let Some(message) = incoming.next().await {
-        link.upgrade()?.receive(message);
-    }
+    poll_fn(|_| link.upgrade().map_or(Poll::Ready(()), |link| link.take_unsolicited())).await;
     link.upgrade()?
         .subscribers
         .end(Error::Closed("the server has no stream of changes open".into()));

@@ -73,12 +73,12 @@ impl Client {
         filter: SubscriptionFilter,
     ) -> Result<ChangeStream, Error> {
         let params = Params::encode(&ListenParams::new(filter)).unwrap_or_default();
-        let mut replies = self.start(&link, Listen::NAME, params, &Sending::default());
+        let mut replies = self.start(&link, Listen::NAME, params, &Sending::default(), false);
         let accepted = loop {
             match replies.next().await.unwrap_or_else(|| Err(unanswered()))? {
                 Message::Notification(first) => match first.read::<Acknowledged>() {
                     Some(acknowledged) => break acknowledged.notifications,
-                    None => link.receive(first.into()),
+                    None => link.receive(first.into(), None),
                 },
                 Message::Response(response) => {
                     return Err(response.outcome.map_or_else(Error::Protocol, |_| unanswered()));
@@ -96,7 +96,7 @@ impl Client {
                 match next {
                     Ok(Message::Notification(notification)) => {
                         let change = Change::from_notification(&notification);
-                        link.receive(notification.into());
+                        link.receive(notification.into(), None);
                         if let Some(change) = change {
                             return Some((Ok(change), Some((link, replies))));
                         }

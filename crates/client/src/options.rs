@@ -9,13 +9,15 @@ use compere_types::jsonrpc::Notification;
 use tokio::time::Instant;
 
 use crate::clock::{Clock, Timeouts};
-use crate::{Client, Error};
+use crate::{Client, Error, Relay};
 
 #[derive(Clone)]
 pub(crate) struct Options {
     pub(crate) timeouts: Timeouts,
     /// Whether a result that a layer has kept will not do.
     pub(crate) wants_fresh: bool,
+    /// What takes the call's messages, if it is made for someone else.
+    pub(crate) relay: Option<Arc<dyn Relay>>,
     /// What the call's earlier rounds took.
     earlier: Duration,
     /// When this round began, and on which clock.
@@ -29,6 +31,7 @@ impl Options {
         Self {
             timeouts,
             wants_fresh: false,
+            relay: None,
             earlier: Duration::ZERO,
             round: None,
             taps: Taps::default(),
@@ -37,7 +40,7 @@ impl Options {
 
     /// For a request that is made on this call's behalf, and in its time.
     pub(crate) fn untapped(&self) -> Self {
-        Self { taps: Taps::default(), ..self.clone() }
+        Self { taps: Taps::default(), relay: None, ..self.clone() }
     }
 
     /// From now on time counts against the total, whatever requests it goes to.

@@ -99,7 +99,8 @@ impl Client {
             turn = self.0.in_flight.acquire() => turn,
             timeout = clock.expired() => return Err(timeout),
         };
-        let mut replies = self.start(link, method, params, sending);
+        let relay = options.relay.as_ref();
+        let mut replies = self.start(link, method, params, sending, relay.is_some());
         loop {
             let message = tokio::select! {
                 biased;
@@ -107,6 +108,10 @@ impl Client {
                 timeout = clock.expired() => return Err(timeout),
                 _ = link.closed.wait() => return Err(crate::client::closed()),
             };
+            if relay.is_some() {
+                // What the server sent before this must be passed on before it.
+                let _ = link.take_unsolicited();
+            }
             match message {
                 Message::Response(response) => return response.outcome.map_err(Error::Protocol),
                 Message::Notification(notification) => {
@@ -114,10 +119,10 @@ impl Client {
                         clock.note_progress();
                     }
                     if let Some(kept) = options.observe(notification) {
-                        link.receive(kept.into());
+                        link.receive(kept.into(), relay);
                     }
                 }
-                request => link.receive(request),
+                request => link.receive(request, relay),
             }
             // A server that never stops talking must not keep the clock from being looked at.
             clock.check()?;
@@ -132,6 +137,7 @@ impl Client {
         method: &str,
         mut params: Params,
         sending: &Sending,
+        is_relayed: bool,
     ) -> Replies {
         let id = link.next_id();
         // A gateway declares what each of its own callers can do.
@@ -140,8 +146,10 @@ impl Client {
         if let Some(declared) = declared {
             params.meta.insert(meta::CLIENT_CAPABILITIES, declared);
         }
-        // Always, since progress is what keeps a long call from timing out.
-        params.meta.insert(meta::PROGRESS_TOKEN, &id);
+        if !is_relayed {
+            // Whether or not the caller wants progress, it keeps a long call from timing out.
+            params.meta.insert(meta::PROGRESS_TOKEN, &id);
+        }
         if link.server.version.is_modern()
             && params.meta.get(meta::LOG_LEVEL).is_none()
             && let Some(level) = *lock(&self.0.log_level)
@@ -150,6 +158,7 @@ impl Client {
         }
         let mut hints = Hints::default();
         hints.version = Some(link.server.version);
+        hints.is_relayed = is_relayed;
         hints.headers.clone_from(&sending.headers);
         let name = sending.name_param.and_then(|key| params.fields.get_str(key));
         hints.headers.extend(name.map(|name| (headers::NAME.to_owned(), name.into_owned())));

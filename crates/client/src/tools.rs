@@ -29,7 +29,7 @@ pub(crate) struct KnownTools {
 }
 
 #[derive(Default)]
-struct ToolFacts {
+pub(crate) struct ToolFacts {
     is_listed: bool,
     mirrored: Vec<MirroredParam>,
     is_repeatable: bool,
@@ -61,7 +61,7 @@ impl KnownTools {
 }
 
 impl Link {
-    fn mirrors(&self) -> bool {
+    pub(crate) fn mirrors(&self) -> bool {
         self.server.version.is_modern() && self.exchange.sends_headers()
     }
 
@@ -84,12 +84,12 @@ impl Link {
 }
 
 impl Client {
-    pub(crate) async fn send_tool_call(
+    /// Sends a tool call as its tool's definition asks, and gives the result and that definition.
+    pub(crate) async fn send_with_tool_headers(
         &self,
         params: &Params,
         options: &Options,
-        finishes: bool,
-    ) -> Result<Answer, Error> {
+    ) -> Result<(RawJson, Arc<ToolFacts>), Error> {
         let name = params.fields.get_str("name").unwrap_or_default();
         let mut tool = self.known(&name, None, options).await?;
         let mut sent = self.send(CallTool::NAME, params, &tool.sending(params), options).await;
@@ -101,13 +101,24 @@ impl Client {
             tool = self.known(&name, Some(&tool), options).await?;
             sent = self.send(CallTool::NAME, params, &tool.sending(params), options).await;
         }
-        let answer = self.read_answer(CallTool::NAME, sent?, options, finishes).await?;
+        Ok((sent?, tool))
+    }
+
+    pub(crate) async fn send_tool_call(
+        &self,
+        params: &Params,
+        options: &Options,
+        finishes: bool,
+    ) -> Result<Answer, Error> {
+        let (result, tool) = self.send_with_tool_headers(params, options).await?;
+        let answer = self.read_answer(CallTool::NAME, result, options, finishes).await?;
         if let Answer::Complete(result) = &answer
             && self.0.settings.checks_output
             && tool.check(result).is_err()
         {
             // The tool has run, so a list that fails must not say that nothing was sent. One that
             // has since left the list is still held to what it said.
+            let name = params.fields.get_str("name").unwrap_or_default();
             let fresh = self.known(&name, Some(&tool), options).await;
             let judge = fresh.ok().filter(|fresh| fresh.is_listed).unwrap_or(tool);
             judge

@@ -2,10 +2,12 @@
 //!
 //! - [`Cache`] keeps the results that a server says may be kept.
 //! - [`Group`] puts many servers behind one handle, and [`Config`] reads the files that list them.
-//! - [`Remote`] serves another server's tools, prompts and resources as a server's own.
+//! - [`Remote`] serves another server's tools, prompts and resources as a server's own, and
+//!   [`Gateway`] those of every server in a config.
 
 mod cache;
 mod config;
+mod gateway;
 mod group;
 mod prefix;
 mod remote;
@@ -13,8 +15,9 @@ mod shared;
 
 pub use cache::Cache;
 pub use config::{Config, ConfigError};
+pub use gateway::Gateway;
 pub use group::{Group, GroupBuilder, Listed, Listing, Problem};
-pub use remote::{Remote, RemoteBuilder};
+pub use remote::{Remote, RemoteBuilder, UpstreamState};
 
 /// Locks `mutex` even if a thread panicked while holding it. No user code runs under a lock here.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,6 +1,6 @@
 //! The prefix that keeps one server's names apart from another's.
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Prefix(String);
 
 impl Prefix {

@@ -19,6 +19,10 @@ impl Connect for Shared {
     fn connect(&self, limits: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
         self.0.connect(limits)
     }
+
+    fn can_reopen(&self) -> bool {
+        self.0.can_reopen()
+    }
 }
 
 pub(crate) fn default_client() -> ClientBuilder {

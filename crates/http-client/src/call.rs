@@ -126,6 +126,11 @@ impl Call {
         if !is_probe && !self.is_handshake && self.suggests_other_era(status, code) {
             // The next call connects again, and so finds out.
             self.shared.lose_session();
+        } else if status == StatusCode::BAD_REQUEST
+            && has_session
+            && Box::pin(self.shared.refuses_session()).await
+        {
+            return Err(self.shared.lose_session());
         }
         match parsed {
             _ if is_probe && compere_transport::__private::status_hides_era(status.as_u16()) => {

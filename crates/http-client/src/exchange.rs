@@ -4,9 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use compere_transport::__private::lock;
+use compere_transport::__private::{OpenConnection, lock};
 use compere_transport::{BoxFuture, Error, Exchange, GAP, Hints, Incoming, Pauses, Replies, drive};
 use compere_types::jsonrpc::{Message, Notification, Params, Request};
+use compere_types::methods::{Method as _, Ping};
 use compere_types::{RawJson, headers, meta};
 use futures_util::{FutureExt, StreamExt, stream};
 use reqwest::header::{HeaderMap, HeaderValue};
@@ -33,13 +34,19 @@ pub(crate) struct Shared {
     legacy_headers: Mutex<HeaderMap>,
     old_sse: OnceLock<Arc<dyn Exchange>>,
     is_closed: AtomicBool,
+    _open: OpenConnection,
 }
 
 impl HttpExchange {
     pub(crate) fn new(endpoint: Endpoint) -> Self {
-        let (legacy_headers, old_sse, is_closed) = Default::default();
-        let unawaited = endpoint.unawaited();
-        Self(Arc::new(Shared { endpoint, unawaited, legacy_headers, old_sse, is_closed }))
+        Self(Arc::new(Shared {
+            unawaited: endpoint.unawaited(),
+            endpoint,
+            legacy_headers: Mutex::default(),
+            old_sse: OnceLock::new(),
+            is_closed: AtomicBool::new(false),
+            _open: OpenConnection::count(),
+        }))
     }
 }
 
@@ -67,6 +74,15 @@ impl Shared {
     pub(crate) fn lose_session(&self) -> Error {
         self.is_closed.store(true, Ordering::Relaxed);
         Error::SessionLost
+    }
+
+    /// Whether the server refuses even a ping in this session. Many answer 400, and not 404, for a
+    /// session that they do not know.
+    pub(crate) async fn refuses_session(&self) -> bool {
+        let ping = Message::from(Request::new("session-check", Ping::NAME, Params::default()));
+        let answer = self.unawaited.post(self.legacy_headers(), ping.encode());
+        let Ok(Ok(answer)) = tokio::time::timeout(BRIEF, answer).await else { return false };
+        matches!(answer.status(), StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)
     }
 
     /// Switches to HTTP+SSE, if the server offers it at this URL.

@@ -2,14 +2,17 @@
 //! outlast their token.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use compere_server::{Event, RequestContext, StreamItem};
+use compere_transport::BoxFuture;
+use compere_types::Principal;
 use compere_types::jsonrpc::Message;
-use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, StreamExt};
 use http::StatusCode;
 use http::header::WWW_AUTHENTICATE;
+use tokio_util::sync::CancellationToken;
 
 use crate::respond::{Response, json};
 
@@ -32,18 +35,40 @@ pub(crate) fn challenge(answer: &Event) -> Option<Response> {
     Some(response)
 }
 
-/// When the caller's token expires.
-pub(crate) fn expiry(context: &RequestContext) -> Option<SystemTime> {
-    context.principal()?.expires_at()
+/// Ends a caller's open streams when its token is withdrawn. A gate or an outer layer puts a clone in
+/// the extensions of each of that caller's requests, beside the `Principal`.
+#[derive(Debug, Clone, Default)]
+pub struct Revocation(CancellationToken);
+
+impl Revocation {
+    /// Ends the streams of notifications that were opened with this. Calls under way go on.
+    pub fn revoke(&self) {
+        self.0.cancel();
+    }
 }
 
-/// Cuts `items` off at `expiry`. A stream gets no result then, which would tell the client not to
-/// come back.
+/// Completes when the caller's token expires or is revoked. It is `None` if neither can happen.
+pub(crate) fn end(context: &RequestContext) -> Option<BoxFuture<'static, ()>> {
+    let expiry = context.principal().and_then(Principal::expires_at);
+    let revocation = context.extensions().get::<Revocation>().cloned();
+    if expiry.is_none() && revocation.is_none() {
+        return None;
+    }
+    let left = expiry.map_or(Duration::MAX, |expiry| {
+        expiry.duration_since(SystemTime::now()).unwrap_or_default()
+    });
+    let revoked = revocation.unwrap_or_default().0.cancelled_owned();
+    Some(tokio::time::timeout(left, revoked).map(drop).boxed())
+}
+
+/// Cuts `items` off at the `end` of the caller's access. A stream gets no result then, which would
+/// tell the client not to come back.
 pub(crate) fn until(
-    expiry: Option<SystemTime>,
+    end: Option<BoxFuture<'static, ()>>,
     items: BoxStream<'static, StreamItem>,
 ) -> BoxStream<'static, StreamItem> {
-    let Some(expiry) = expiry else { return items };
-    let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
-    items.take_until(tokio::time::sleep(left)).boxed()
+    match end {
+        Some(end) => items.take_until(end).boxed(),
+        None => items,
+    }
 }

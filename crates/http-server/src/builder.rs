@@ -7,6 +7,7 @@ use compere_security::{Gate, Guard, GuardBuilder, GuardError, IntoGate};
 use compere_server::{Endpoint, EndpointBuilder, Server};
 
 use crate::HttpService;
+use crate::readiness::Detail;
 use crate::request::Accepts;
 use crate::service::Shared;
 
@@ -34,6 +35,7 @@ pub(crate) struct Settings {
     pub(crate) has_old_sse: bool,
     pub(crate) keep_alive: Duration,
     pub(crate) body_timeout: Duration,
+    pub(crate) readiness_details: Vec<Detail>,
 }
 
 impl Settings {
@@ -56,6 +58,7 @@ impl HttpBuilder {
             has_old_sse: false,
             keep_alive: Duration::from_secs(15),
             body_timeout: Duration::from_secs(30),
+            readiness_details: Vec::new(),
         };
         Self {
             endpoint: Endpoint::builder(server),
@@ -158,6 +161,18 @@ impl HttpBuilder {
     #[must_use]
     pub fn max_replay_size(self, bytes: usize) -> Self {
         Self { endpoint: self.endpoint.max_replay_size(bytes), ..self }
+    }
+
+    /// Adds the member `name` to the body of the [readiness check](crate::Readiness), which anyone
+    /// may read. `value` is asked each time, and does not change the status.
+    #[must_use]
+    pub fn readiness_detail(
+        mut self,
+        name: &'static str,
+        value: impl Fn() -> serde_json::Value + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.readiness_details.push(Detail { name, value: Box::new(value) });
+        self
     }
 
     /// Makes the service.

@@ -14,6 +14,7 @@ mod request;
 mod respond;
 mod service;
 
+pub use access::Revocation;
 pub use body::Body;
 pub use builder::HttpBuilder;
 pub use compere_security::{Gate, Guard, GuardError, IntoGate};

@@ -31,7 +31,7 @@ pub(crate) async fn post(
 
     let listen = match &packet {
         Packet::One(Ok(Message::Request(request))) if request.method() == Listen::NAME => {
-            Some((request.id.clone(), access::expiry(&head.context)))
+            Some((request.id.clone(), access::end(&head.context)))
         }
         _ => None,
     };
@@ -45,7 +45,7 @@ pub(crate) async fn post(
     if events.is_empty() {
         return Ok(accepted());
     }
-    let mut expiry = None;
+    let mut end_of_access = None;
     if let Some((id, token_expiry)) = listen
         && events.is_modern()
     {
@@ -54,7 +54,7 @@ pub(crate) async fn post(
         }
         // A stream of changes is a stream even on a server that is `json_only`.
         may_stream = true;
-        expiry = token_expiry;
+        end_of_access = token_expiry;
     }
 
     let session_id = events.new_session_id().and_then(|id| HeaderValue::try_from(id).ok());
@@ -64,7 +64,7 @@ pub(crate) async fn post(
         Start::Cancelled if !accepts.events => accepted(),
         Start::Cancelled => event_stream(settings, futures_util::stream::empty()),
         Start::Stream(first) => {
-            event_stream(settings, access::until(expiry, events.into_stream(first)))
+            event_stream(settings, access::until(end_of_access, events.into_stream(first)))
         }
     };
     if let Some(id) = session_id {

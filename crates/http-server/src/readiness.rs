@@ -5,7 +5,9 @@ use std::future::{Ready, ready};
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
+use compere_types::RawObject;
 use http::{Request, StatusCode};
+use serde_json::Value;
 use tower_service::Service;
 
 use crate::HttpService;
@@ -17,6 +19,18 @@ use crate::respond::{Response, json};
 /// replica at once, and they can all still serve the calls that do not need the backend.
 #[derive(Debug, Clone)]
 pub struct Readiness(HttpService);
+
+/// A member that the author adds to the check's body.
+pub(crate) struct Detail {
+    pub(crate) name: &'static str,
+    pub(crate) value: Box<dyn Fn() -> Value + Send + Sync>,
+}
+
+impl std::fmt::Debug for Detail {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name)
+    }
+}
 
 impl HttpService {
     /// The readiness check, to mount at a path of its own. A `Listener` has it at `/ready`.
@@ -35,7 +49,13 @@ impl Readiness {
             Some(false) => "down",
         };
         let status = if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-        json(status, format!(r#"{{"ready":{is_ready},"backend":"{backend}"}}"#))
+        let mut body = RawObject::default();
+        body.insert("ready", Value::from(is_ready));
+        body.insert("backend", backend);
+        for Detail { name, value } in &shared.settings.readiness_details {
+            body.insert(*name, value());
+        }
+        json(status, body.to_json().to_string())
     }
 }
 

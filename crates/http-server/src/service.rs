@@ -142,7 +142,7 @@ async fn get(shared: &Shared, head: Head) -> Outcome {
         return old_sse::open(shared, &head).await;
     }
     let items = shared.endpoint.open_stream(&head.context).await?;
-    Ok(event_stream(&shared.settings, access::until(access::expiry(&head.context), items)))
+    Ok(event_stream(&shared.settings, access::until(access::end(&head.context), items)))
 }
 
 async fn delete(shared: &Shared, head: Head) -> Outcome {

@@ -104,8 +104,11 @@ impl Work {
         self.tasks.wait().await;
     }
 
-    pub(crate) async fn stop(&self) {
+    pub(crate) fn say_time_is_up(&self) {
         self.shutdown.time_is_up.cancel();
+    }
+
+    pub(crate) async fn stop(&self) {
         let _ = tokio::time::timeout(LAST_WORDS, self.finished()).await;
         self.abort.cancel();
     }

@@ -33,7 +33,7 @@ pub use self::core::{
 };
 pub use self::endpoint::{Connection, Endpoint, EndpointBuilder, Events, Refused, RefusedKind};
 pub use self::fleet::Fleet;
-pub use self::legacy::StreamItem;
+pub use self::legacy::{SessionHandle, StreamItem};
 pub use self::server::Server;
 
 /// What the macros' output needs. It is not part of the API.

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use crate::background::Background;
 use crate::changes::Changes;
 use crate::core::{Core, Handling, Item, Key, Peer};
-use crate::legacy::Sessions;
+use crate::legacy::{Sessions, Turn};
 use crate::{
     BuildError, Call, FromCall, HandlerError, IntoItem, Prompt, RequestContext, Resource,
     ServerBuilder, Shutdown, Tool,
@@ -207,7 +207,13 @@ impl Server {
     }
 
     /// Sends `notification` through the layers to its handler, on a task, if it has a handler.
-    pub(crate) fn notify(&self, notification: Notification, peer: Peer, context: RequestContext) {
+    pub(crate) fn notify(
+        &self,
+        notification: Notification,
+        peer: Peer,
+        context: RequestContext,
+        turn: Option<Turn>,
+    ) {
         if !self.core().handles_notification(notification.method()) {
             return;
         }
@@ -220,7 +226,11 @@ impl Server {
             Request::new("notification", notification.method(), notification.params.clone());
         let call = self.new_call(request, peer, context).into_notification();
         self.0.background.spawn(|_| async move {
-            if let Err(error) = Handling::new(call).await {
+            let handled = match turn {
+                Some(turn) => turn.start(Handling::new(call)).await,
+                None => Handling::new(call).await,
+            };
+            if let Err(error) = handled {
                 tracing::debug!(error = ?error.message, "A notification was refused");
             }
             drop(permit);

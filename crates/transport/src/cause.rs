@@ -68,7 +68,9 @@ pub enum CloseReason {
     Lost,
     /// This program closed the client, which then does not connect again.
     ByClient,
-    /// The server ended a subscription, as it does when it shuts down.
+    /// The pipe that the client was given has ended, and it has no way to open another.
+    CannotReopen,
+    /// On a pipe, the server cancelled a subscription without giving it a result.
     SubscriptionEnded,
     /// This program read a subscription so slowly that changes would have been lost.
     ReadTooSlowly,

@@ -18,7 +18,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::sync::{Notify, watch};
 
-use crate::__private::{Queue, lock};
+use crate::__private::{OpenConnection, Queue, lock};
 use crate::inbox::{Inbox, MOST_MESSAGES};
 use crate::{
     CloseReason, Connect, Duplex, Error, Exchange, Frame, Hints, Incoming, Replies, single_line,
@@ -34,11 +34,12 @@ pub fn drive(duplex: impl Duplex, limits: Limits) -> Arc<dyn Exchange> {
     let shared = Arc::new(Shared::default());
     let (running, ended) = watch::channel(());
     let driver = Driver { shared: shared.clone(), ended };
+    let open = OpenConnection::count();
     tokio::spawn(async move {
         let cause = shared.run(&duplex, &limits).await;
         shared.fail_all(cause);
         duplex.close().await;
-        drop(running);
+        drop((running, open));
     });
     Arc::new(driver)
 }
@@ -58,9 +59,16 @@ impl<D: Duplex> Connect for Once<D> {
     fn connect(&self, limits: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
         Box::pin(async move {
             let duplex = lock(&self.0).take();
-            let gone = || Error::Closed("the pipe has ended, and cannot be opened again".into());
+            let gone = || {
+                let cause = "the pipe has ended, and cannot be opened again";
+                Error::closed(CloseReason::CannotReopen, cause)
+            };
             duplex.map(|duplex| drive(duplex, limits)).ok_or_else(gone)
         })
+    }
+
+    fn can_reopen(&self) -> bool {
+        false
     }
 }
 
@@ -85,16 +93,18 @@ struct OpenCall {
     is_stream: bool,
     /// The handshake is never cancelled: an old server may not survive it.
     is_handshake: bool,
+    is_relayed: bool,
     replies: Inbox<Result<Message, Error>>,
 }
 
 impl Exchange for Driver {
-    fn call(&self, request: Request, _: Hints) -> Replies {
+    fn call(&self, request: Request, hints: Hints) -> Replies {
         let call = Arc::new(OpenCall {
             id: request.id.clone(),
             progress_token: request.progress_token(),
             is_stream: request.method() == Listen::NAME,
             is_handshake: matches!(request.method(), Initialize::NAME | Discover::NAME),
+            is_relayed: hints.is_relayed,
             replies: Inbox::default(),
         });
         lock(&self.shared.calls).insert(call.id.clone(), call.clone());
@@ -254,6 +264,9 @@ impl Shared {
         };
         let call = owner.and_then(|id| lock(&self.calls).get(&id).cloned());
         match call {
+            Some(call) if notification.method() == Logged::NAME && call.is_relayed => {
+                self.unsolicited(notification.into(), size);
+            }
             Some(call) if notification.method() == Cancelled::NAME && call.is_stream => {
                 self.settle(
                     &call.id,
@@ -300,7 +313,7 @@ impl Shared {
         self.sole_call().filter(|id| is_unread || is_handshake(id))
     }
 
-    /// A message that names no call can only belong to the one in flight.
+    /// A message that names no call most likely belongs to the one in flight.
     fn sole_call(&self) -> Option<RequestId> {
         let calls = lock(&self.calls);
         let mut plain = calls.values().filter(|call| !call.is_stream);

@@ -102,8 +102,11 @@ impl Error {
     /// ```
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Unreachable(_) => true,
-            Self::Closed(disconnect) => disconnect.reason != CloseReason::ByClient,
+            // The next call starts another child.
+            Self::Unreachable(_) | Self::Exited { .. } => true,
+            Self::Closed(disconnect) => {
+                !matches!(disconnect.reason, CloseReason::ByClient | CloseReason::CannotReopen)
+            }
             Self::Status { status, .. } => matches!(status, 408 | 409 | 429 | 500 | 502..),
             Self::Timeout { limit, .. } => *limit == TimeLimit::Silence,
             // This is how a server says that it is full, or that its store is down.

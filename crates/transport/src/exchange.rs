@@ -20,7 +20,7 @@ pub type Incoming = BoxStream<'static, Message>;
 /// The method of a notification that a transport puts in [`Incoming`] where it may have lost some.
 pub const GAP: &str = "notifications/compere/gap";
 
-/// What a transport may repeat outside a message, such as in HTTP headers.
+/// What a transport is told of a call, beside its message.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Hints {
@@ -28,6 +28,9 @@ pub struct Hints {
     pub version: Option<ProtocolVersion>,
     /// Header names and their values, not yet encoded.
     pub headers: Vec<(String, String)>,
+    /// Whether the call is made for someone else. It must then be given no message that may be
+    /// another call's, such as a log message on a pipe.
+    pub is_relayed: bool,
 }
 
 /// One connection to a server.
@@ -65,4 +68,9 @@ pub trait Exchange: Send + Sync + 'static {
 pub trait Connect: Send + Sync + 'static {
     /// Makes a connection that takes no more from the server than `limits` allow.
     fn connect(&self, limits: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>>;
+
+    /// Whether more than one connection can be made. A pipe that is already open gives only one.
+    fn can_reopen(&self) -> bool {
+        true
+    }
 }

@@ -12,6 +12,7 @@ mod error;
 mod exchange;
 mod inbox;
 mod lines;
+mod open;
 mod pauses;
 mod queue;
 mod serve;
@@ -24,6 +25,7 @@ pub use error::Error;
 pub use exchange::{Connect, Exchange, GAP, Hints, Incoming, Replies};
 pub use futures_util::future::BoxFuture;
 pub use lines::{Lines, pair};
+pub use open::all_closed;
 pub use pauses::{Pause, Pauses};
 pub use serve::{Serve, serve};
 
@@ -34,6 +36,7 @@ pub mod __private {
 
     pub use crate::drive::Once;
     pub use crate::error::status_hides_era;
+    pub use crate::open::OpenConnection;
     pub use crate::queue::Queue;
     pub use crate::taps::Taps;
 

@@ -77,6 +77,12 @@ impl RawJson {
         Members(&self.0).deserialize(&mut serde_json::Deserializer::from_str(&self.0))
     }
 
+    /// Splits an array into its elements, which stay text.
+    pub fn elements(&self) -> serde_json::Result<Vec<Self>> {
+        let elements: Vec<&RawValue> = self.decode()?;
+        Ok(elements.into_iter().map(|element| Self::within(&self.0, element)).collect())
+    }
+
     /// A copy that does not keep the message that this came from in memory.
     #[must_use]
     pub fn detached(&self) -> Self {
@@ -100,6 +106,17 @@ impl From<&str> for RawJson {
     /// Makes a JSON string.
     fn from(text: &str) -> Self {
         Self::encode(text).expect("a string always serialises")
+    }
+}
+
+impl FromIterator<Self> for RawJson {
+    /// Makes a JSON array.
+    fn from_iter<I: IntoIterator<Item = Self>>(elements: I) -> Self {
+        let mut text = String::from('[');
+        for (index, element) in elements.into_iter().enumerate() {
+            text.extend([if index > 0 { "," } else { "" }, element.as_str()]);
+        }
+        Self::trusted(text + "]")
     }
 }
 
@@ -158,14 +175,19 @@ impl RawObject {
         self.get(key).map(RawJson::decode).transpose()
     }
 
-    /// Sets `key`.
+    /// Sets `key`. A key that is already there keeps its place.
     pub fn insert(&mut self, key: impl Into<Cow<'static, str>>, value: impl Into<RawJson>) {
         let key = match key.into() {
             Cow::Borrowed(key) => ByteString::from_static(key),
             Cow::Owned(key) => key.into(),
         };
-        self.remove(&key);
-        self.0.push((key, value.into()));
+        match self.0.iter().position(|(name, _)| *name == key) {
+            Some(place) => {
+                self.remove(&key);
+                self.0.insert(place, (key, value.into()));
+            }
+            None => self.0.push((key, value.into())),
+        }
     }
 
     /// Sets every key that `other` has.
@@ -211,6 +233,12 @@ impl RawObject {
             out.push_str(value.as_str());
         }
         out.push('}');
+    }
+}
+
+impl<'a> FromIterator<(&'a str, RawJson)> for RawObject {
+    fn from_iter<I: IntoIterator<Item = (&'a str, RawJson)>>(members: I) -> Self {
+        Self(members.into_iter().map(|(key, value)| (key.into(), value)).collect())
     }
 }
 

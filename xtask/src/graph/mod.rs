@@ -26,6 +26,7 @@ const RULES: &[(&str, &[&[&str]])] = &[
     ("compere-auth", &[&["compere-server", "compere-client", "axum"]]),
     ("compere-testing", &[&["compere-server"], WEB]),
     ("compere-otel", &[WEB]),
+    ("compere-layers", &[&["compere-client"], WEB]),
     ("compere-http-client", &[&["compere-server", "compere-client"]]),
 ];
 

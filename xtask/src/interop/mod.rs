@@ -5,6 +5,7 @@
 
 pub(crate) mod oauth;
 
+mod bridge;
 mod catalog;
 mod cli;
 
@@ -219,6 +220,7 @@ pub(crate) fn check(filter: &str) -> Result<()> {
     oauth::check(&mut report, &programs)?;
     catalog::check(&mut report, &programs)?;
     cli::check(&mut report, &programs)?;
+    bridge::check(&mut report, &programs)?;
     println!("{} passed, {} failed", report.passed, report.failed);
     ensure!(report.passed > 0 && report.failed == 0, "some pairings failed, or none ran");
     Ok(())

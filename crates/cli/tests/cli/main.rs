@@ -1,8 +1,10 @@
 //! The `compere` command, run as a user runs it.
 
+mod bridge;
 mod doctor;
 mod fake;
 mod files;
+mod gateway;
 mod login;
 mod requests;
 

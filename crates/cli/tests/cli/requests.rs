@@ -1,8 +1,7 @@
-use compere::types::{ProtocolVersion, ReadResourceResult, ResourceContents};
+use compere::types::{ReadResourceResult, ResourceContents};
 use compere::{
     Args, Ask, Call, Form, JsonSchema, Prompt, Resolved, Resource, Server, Tool, schemars,
 };
-use compere_testing::Script;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -71,7 +70,7 @@ async fn arguments_are_typed_by_the_schema_or_come_as_json() {
 
     let input = "\u{feff}{\r\n\"zip\": \"1\", \"days\": 2}\r\n";
     let ran = run_with(&["call", "echo", "--input", "-", "zip=true", &url], input).await;
-    assert_eq!(ran.out.trim(), r#"{"days":2,"zip":"true"}"#);
+    assert_eq!(ran.out.trim(), r#"{"zip":"true","days":2}"#);
 }
 
 #[tokio::test]
@@ -134,33 +133,6 @@ async fn listen_prints_each_change() {
     for expected in ["Resource updated: b:menu", "Tools changed"] {
         assert_eq!(changes.next_line().await.unwrap().unwrap(), expected);
     }
-}
-
-#[tokio::test]
-async fn an_old_stdio_server_gains_a_modern_endpoint() {
-    let (home, url) = (tempfile::tempdir().unwrap(), serve(server()).await);
-    let words = [
-        "bridge",
-        "--http",
-        "127.0.0.1:0",
-        "--protocol",
-        "2025-06-18",
-        "--",
-        COMPERE,
-        "bridge",
-        &url,
-    ];
-    let mut bridge = command(home.path(), &words).spawn().unwrap();
-    let mut notes = BufReader::new(bridge.stderr.take().unwrap()).lines();
-    let note = notes.next_line().await.unwrap().unwrap();
-    let endpoint = note.strip_prefix("Serving at ").unwrap();
-    let book = async |date: &str| {
-        let client = Script::new().accept().connect(endpoint, ProtocolVersion::LATEST).await;
-        let result = client.call_tool("book_table", json!({ "date": date })).await.unwrap();
-        assert_eq!(result.text(), format!("Booked for {date}."));
-        assert_eq!(client.asked(), [format!("Book {date}?")]);
-    };
-    tokio::join!(book("Monday"), book("Friday"), book("Sunday"));
 }
 
 #[cfg(unix)]

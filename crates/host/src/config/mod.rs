@@ -32,21 +32,15 @@ pub struct Config {
     variables: HashMap<String, String>,
 }
 
-/// One server, with its variables still in it.
-#[derive(Clone)]
-enum Entry {
-    Child {
-        program: String,
-        arguments: Vec<String>,
-        env: Pairs,
-        directory: Option<String>,
-    },
-    Http {
-        url: String,
-        headers: Pairs,
-    },
-    /// It is well formed, but cannot be run as its author meant, for this reason.
-    Unusable(String),
+/// One server, with its variables still in it. It is an error if it is well formed, but cannot be
+/// run as its author meant.
+type Entry = Result<Launch, String>;
+
+/// How to start or reach one server.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Launch {
+    Child { program: String, arguments: Vec<String>, env: Pairs, directory: Option<String> },
+    Http { url: String, headers: Pairs },
 }
 
 type Pairs = Vec<(String, String)>;
@@ -104,37 +98,65 @@ impl Config {
         self
     }
 
-    /// Each server's target. A variable that has no value fails only the server that uses it.
+    /// How to start each server. A variable that has no value fails only the server that uses it.
+    pub(crate) fn launches(&self) -> Vec<(String, Entry)> {
+        let expand = |entry: &Entry| entry.clone()?.expand(&self.variables);
+        self.servers.iter().map(|(name, entry)| (name.clone(), expand(entry))).collect()
+    }
+
+    /// Each server's target.
     pub(crate) fn targets(
         &self,
         http: &dyn Fn(&str, HttpTransport) -> HttpTransport,
     ) -> Vec<(String, Result<Shared, Error>)> {
-        let expand = |text: &String| variables::expand(text, &self.variables);
-        let target = |name: &str, entry: &Entry| match entry {
-            Entry::Child { program, arguments, env, directory } => {
-                let mut command = Command::new(expand(program)?);
-                for argument in arguments {
-                    command.arg(expand(argument)?);
-                }
-                for (key, value) in env {
-                    command.env(key, expand(value)?);
-                }
-                if let Some(directory) = directory {
-                    command.current_dir(expand(directory)?);
-                }
-                Ok(Shared::new(command))
+        let mut targets = Vec::new();
+        for (name, launch) in self.launches() {
+            let target = launch.map(|launch| launch.target(|transport| http(&name, transport)));
+            targets.push((name, target.map_err(Error::setup)));
+        }
+        targets
+    }
+}
+
+impl Launch {
+    fn expand(mut self, given: &HashMap<String, String>) -> Entry {
+        let texts: Vec<&mut String> = match &mut self {
+            Self::Child { program, arguments, env, directory } => {
+                let values = env.iter_mut().map(|(_, value)| value);
+                [program].into_iter().chain(arguments).chain(values).chain(directory).collect()
             }
-            Entry::Http { url, headers } => {
-                let mut transport = HttpTransport::new(expand(url)?);
-                for (key, value) in headers {
-                    transport = transport.header(key, &expand(value)?);
-                }
-                Ok(Shared::new(http(name, transport)))
+            Self::Http { url, headers } => {
+                [url].into_iter().chain(headers.iter_mut().map(|(_, value)| value)).collect()
             }
-            Entry::Unusable(reason) => Err(reason.clone()),
         };
-        let servers = self.servers.iter();
-        servers.map(|(name, it)| (name.clone(), target(name, it).map_err(Error::setup))).collect()
+        for text in texts {
+            *text = variables::expand(text, given)?;
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn is_command(&self) -> bool {
+        matches!(self, Self::Child { .. })
+    }
+
+    pub(crate) fn target(&self, http: impl FnOnce(HttpTransport) -> HttpTransport) -> Shared {
+        match self {
+            Self::Child { program, arguments, env, directory } => {
+                let mut command = Command::new(program);
+                command.args(arguments).envs(env.clone());
+                if let Some(directory) = directory {
+                    command.current_dir(directory);
+                }
+                Shared::new(command)
+            }
+            Self::Http { url, headers } => {
+                let mut transport = HttpTransport::new(url);
+                for (key, value) in headers {
+                    transport = transport.header(key, value);
+                }
+                Shared::new(http(transport))
+            }
+        }
     }
 }
 

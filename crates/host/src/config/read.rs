@@ -7,7 +7,7 @@ use jsonc_parser::ast::{Object, ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 
-use super::{ConfigError, Entry, Pairs};
+use super::{ConfigError, Entry, Launch, Pairs};
 
 /// Hosts differ in what they call a server's URL.
 const URL_KEYS: [&str; 3] = ["url", "serverUrl", "httpUrl"];
@@ -61,15 +61,15 @@ impl Reader<'_> {
         let pairs = |key| get(key).map_or(Ok(Vec::new()), |it| self.pairs(it));
         let entry = match (get("command"), URL_KEYS.into_iter().find_map(get)) {
             (Some(_), None) if get("envFile").is_some() => {
-                Entry::Unusable("`envFile` is not read. Move its variables into `env`.".into())
+                Err("`envFile` is not read. Move its variables into `env`.".into())
             }
-            (Some(command), None) => Entry::Child {
+            (Some(command), None) => Ok(Launch::Child {
                 program: text(command)?,
                 arguments: get("args").map_or(Ok(Vec::new()), |it| self.arguments(it))?,
                 env: pairs("env")?,
                 directory: get("cwd").map(text).transpose()?,
-            },
-            (None, Some(url)) => Entry::Http { url: text(url)?, headers: pairs("headers")? },
+            }),
+            (None, Some(url)) => Ok(Launch::Http { url: text(url)?, headers: pairs("headers")? }),
             _ => {
                 let cause = format!("{name} must have either `command` or `url`");
                 return Err(self.fault(server, cause));

@@ -1,191 +1,247 @@
-//! Takes one call upstream, and brings back its notifications and its result or questions.
+//! Takes one call upstream, and brings back its result or its questions.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use compere_client::{Client, Error, PendingCall};
-use compere_server::{Call, FromCall, Log, Reply, RoundSealer};
-use compere_types::jsonrpc::{Notification, Params};
-use compere_types::methods::{
-    CallTool, Cancelled, Complete, GetPrompt, Logged, Method, Notice, Progressed, ReadResource,
-};
-use compere_types::{
-    CallToolResult, Change, ErrorCode, ErrorObject, InputRequired, RawJson, RawObject, meta,
-};
+use compere_client::Error;
+use compere_server::{Call, Reply};
+use compere_transport::Connect;
+use compere_types::jsonrpc::Params;
+use compere_types::methods;
+use compere_types::{ErrorObject, InputKind, InputRequired, ProtocolVersion, RawJson, meta};
 use serde_json::json;
 
-use super::Remote;
-use super::parked::{Flight, Step};
-use super::pool::Terms;
+use super::callers::Caller;
+use super::capabilities::{Handshake, for_modern_upstream};
+use super::connection::{InUse, Open};
+use super::flight::{Flight, Step, Turn};
+use super::relays::{Roots, has_rounds};
+use super::routing::Effects;
+use super::upstream::unreadable;
+use super::{RemoteSource, tasks};
 
-/// The caller decides how long a call may be silent, and cancels it. This is only the ceiling.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60 * 60);
+/// A caller's connection, open and in use by one call.
+pub(super) struct Route {
+    pub(super) connection: InUse,
+    pub(super) open: Arc<Open>,
+    pub(super) revision: ProtocolVersion,
+    /// Whether one legacy session is joined to one legacy upstream, so that everything passes as it
+    /// is: subscriptions, the log level and tasks too.
+    pub(super) is_transparent: bool,
+}
 
-const UPSTREAM_FAILED: &str = "The upstream server failed. The gateway's log has the cause.";
+impl RemoteSource {
+    /// The caller's connection, which may not be open.
+    pub(super) fn connection(&self, call: &Call) -> InUse {
+        let connection = self.upstream.use_connection(&Caller::of(call));
+        // A notification has no way back to its sender.
+        if !connection.is_shared && !call.is_notification() {
+            connection.router.note_owner(call, self.is_stand_in());
+        }
+        connection
+    }
 
-impl Remote {
-    /// One round of a call.
+    /// Opens the caller's connection if need be, and has it bring what the caller wants to hear.
+    pub(super) async fn route(&self, call: &Call) -> Result<Route, ErrorObject> {
+        let connection = self.connection(call);
+        let handshake = || match connection.is_shared {
+            true => Handshake::shared(),
+            false => Handshake::of(call, self.is_stand_in()),
+        };
+        let open = connection.open(&self.upstream, handshake).await;
+        let open = open.map_err(|error| self.upstream.refusal(error))?;
+        let revision = open.client.protocol_version();
+        let is_transparent =
+            connection.router.transparent_host().is_some() && !revision.is_modern();
+        if !is_transparent {
+            if let Some(level) = call.log_level() {
+                connection.want_logs(&open.client, level).await;
+            }
+            connection.watches.watch_lists_for(call).await;
+        }
+        Ok(Route { connection, open, revision, is_transparent })
+    }
+
+    /// One round of `call`, whose parameters for the upstream are `params`.
     pub(super) async fn forward(
         &self,
         call: &Call,
         mut params: Params,
     ) -> Result<Reply, ErrorObject> {
-        self.changes.publish_to(call);
-        let sealer = self.round_sealer(call);
-        // As JSON, since an empty state is not the same as none.
-        let state = sealer.open::<Option<String>>().await?.flatten();
-        params.fields.remove("requestState");
-        let terms = Terms::of(call);
-        let step = if self.needs_own_connection(&terms) {
-            params.fields.remove("inputResponses");
-            let flight = match state {
-                Some(ticket) => self.parked.resume(&ticket, call, &sealer)?,
-                None => {
-                    let lease = self.lease(terms).await?;
-                    let request = self.request(lease.client(), call, params);
-                    Flight::start(lease, call, request.timeout(LONGEST_SILENCE))
-                }
-            };
-            flight.run(&self.parked, self.settings.round_timeout).await?
-        } else {
-            if let Some(state) = state {
-                params.fields.insert("requestState", state.as_str());
+        let mut state = None;
+        if methods::name_param(call.method()).is_some() {
+            state = self.open_state(call).await?;
+            params.fields.remove("requestState");
+        }
+        let route = self.route(call).await?;
+        let flight = match state {
+            Some(ticket) if !route.revision.is_modern() => {
+                let parked = route.connection.parked.resume(&ticket, call).await;
+                parked.ok_or_else(|| self.round_sealer(call).reject("spent"))?
             }
-            let request = self.on_shared(call, &terms, params).timeout(LONGEST_SILENCE);
-            Step::Done(request.once().await.map_err(failed)?)
+            state => {
+                if let Some(state) = state {
+                    params.fields.insert("requestState", state.as_str());
+                }
+                self.start(&route, call, call.method(), params).await
+            }
         };
-        match step {
-            Step::Asked(asked) => seal_state(&sealer, asked).await,
+        let timeout = self.upstream.settings.round_timeout;
+        match flight.run(call, &route.connection, timeout).await {
+            Step::Asked(asked) => self.seal_state(call, asked).await,
+            Step::Lacking(error) => Err(error),
             Step::Done(result) => {
-                let mut members = result.members().map_err(unreadable)?;
-                let Some(kind) = members.remove("resultType") else { return reply(call, members) };
-                if kind.to_str().as_deref() != Some("input_required") {
-                    return Err(unreadable("its resultType is not one of the core's"));
-                }
-                let mut asked: InputRequired = members.to_json().decode().map_err(unreadable)?;
-                asked.meta.iter_mut().for_each(|members| drop(members.remove(meta::SERVER_INFO)));
-                seal_state(&sealer, asked).await
+                let result = result.map_err(|error| self.refusal(&route, error))?;
+                self.read_result(&route, call, &result).await
             }
         }
     }
 
-    /// A list. It asks nothing, so it need not have a connection to itself.
-    pub(super) async fn fetch(&self, call: &Call, params: Params) -> Result<RawJson, ErrorObject> {
-        let terms = Terms::of(call);
-        let request = match self.needs_own_connection(&terms) {
-            true => self.request(&self.client_for(terms).await?, call, params),
-            false => self.on_shared(call, &terms, params),
+    /// A request that has no rounds, made for `call`.
+    pub(super) async fn fetch(
+        &self,
+        route: &Route,
+        call: &Call,
+        method: &str,
+        params: Params,
+    ) -> Result<RawJson, ErrorObject> {
+        let flight = self.start(route, call, method, params).await;
+        flight.finish().await.map_err(|error| self.refusal(route, error))
+    }
+
+    async fn start(&self, route: &Route, call: &Call, method: &str, params: Params) -> Flight {
+        let Route { connection, open, revision, is_transparent } = route;
+        let settings = &self.upstream.settings;
+        let effects = Effects {
+            logs: !revision.is_modern() || call.log_level().is_some(),
+            questions: !revision.is_modern() && methods::name_param(method).is_some(),
         };
-        request.once().await.map_err(failed)
-    }
-
-    /// A legacy server learns what its client can do once, and does not say which call a question
-    /// or a log message is for.
-    fn needs_own_connection(&self, terms: &Terms) -> bool {
-        !self.shared.protocol_version().is_modern() && !terms.is_plain()
-    }
-
-    fn on_shared(&self, call: &Call, terms: &Terms, params: Params) -> PendingCall<RawJson> {
-        let mut request = self.request(&self.shared, call, params);
-        if self.shared.protocol_version().is_modern() {
-            request = request.meta(meta::CLIENT_CAPABILITIES, json!(terms.capabilities));
-            if let Some(level) = terms.log_level {
-                request = request.meta(meta::LOG_LEVEL, json!(level));
-            }
+        let mut turn = Turn::None;
+        if effects.questions && connection.is_shared {
+            turn = Turn::wait(connection, call, settings.queue_timeout).await;
+        } else if effects.questions && has_rounds(call) && call.client_capabilities().roots() {
+            self.let_upstream_ask_for_roots(route).await;
         }
-        let call = call.clone();
-        request.on_notification(move |notification| pass_on(&call, notification))
-    }
-
-    fn request(&self, client: &Client, call: &Call, mut params: Params) -> PendingCall<RawJson> {
-        // These describe the caller's own hop.
-        let hop =
-            [meta::PROTOCOL_VERSION, meta::CLIENT_INFO, meta::CLIENT_CAPABILITIES, meta::LOG_LEVEL];
-        hop.iter().for_each(|key| drop(params.meta.remove(key)));
-        // A task would outlive the call, and nothing upstream would say whose it is.
-        params.fields.remove("task");
-        client.request_raw(call.method(), params)
-    }
-
-    /// The upstream sees one client, so it is here that state is bound to the caller.
-    fn round_sealer(&self, call: &Call) -> RoundSealer {
-        let sealer = RoundSealer::within(call, "gateway", &self.prefix.add(""))
-            .timeout(self.settings.round_timeout);
-        match &self.settings.sealer {
-            Some(own) => sealer.sealer(own.clone()),
-            None => sealer,
+        let routed = connection.router.start(call, effects);
+        let mut params = upstream_params(route, call, params);
+        // Two callers, or two hosts of one principal, may pick the same token.
+        let renames_progress = !is_transparent && params.meta.get(meta::PROGRESS_TOKEN).is_some();
+        if renames_progress {
+            params.meta.insert(meta::PROGRESS_TOKEN, routed.progress_token());
         }
-    }
-}
-
-async fn seal_state(sealer: &RoundSealer, asked: InputRequired) -> Result<Reply, ErrorObject> {
-    let sealed = sealer.seal(&asked.request_state).await?;
-    Ok(Reply::InputRequired(asked.request_state(sealed)))
-}
-
-/// A typed reply, which the server then fits to the caller's revision.
-fn reply(call: &Call, mut members: RawObject) -> Result<Reply, ErrorObject> {
-    if let Some(Ok(mut theirs)) = members.remove("_meta").as_ref().map(RawJson::members) {
-        theirs.remove(meta::SERVER_INFO);
-        if !theirs.is_empty() {
-            members.insert("_meta", theirs.to_json());
+        let mut request = open.client.request_raw(method, params);
+        if tasks::is_method(method) {
+            request = request.name_param(tasks::ID);
         }
+        let request = request.timeout(settings.timeout).total_timeout(Duration::MAX);
+        Flight::new(Box::pin(request.relay(routed.relay(renames_progress))), routed, turn)
     }
-    match call.method() {
-        CallTool::NAME => {
-            // As text, so that no number loses a digit.
-            let structured = members.remove("structuredContent");
-            members.to_json().decode().map(|mut result: CallToolResult| {
-                result.structured_content = structured;
-                Reply::Tool(result)
-            })
-        }
-        GetPrompt::NAME => members.to_json().decode().map(Reply::Prompt),
-        ReadResource::NAME => members.to_json().decode().map(Reply::Resource),
-        Complete::NAME => members.to_json().decode().map(Reply::Completion),
-        _ => Ok(Reply::Other(members)),
-    }
-    .map_err(unreadable)
-}
 
-/// Gives the caller a notification of its call. Changes go to all who listen, by another way.
-pub(super) fn pass_on(call: &Call, notification: &Notification) {
-    match notification.method() {
-        Progressed::NAME => {
-            if let Some(token) = call.params().meta.get(meta::PROGRESS_TOKEN) {
-                let mut progress = notification.clone();
-                progress.params.fields.insert(meta::PROGRESS_TOKEN, token.clone());
-                call.notify(progress);
-            }
+    /// A legacy server asks for roots when it starts, and a modern caller can be asked only in a
+    /// call. So the question is made to arrive now, and goes to the caller before the call is sent.
+    async fn let_upstream_ask_for_roots(&self, route: &Route) {
+        let client = &route.open.client;
+        match route.connection.router.settle_roots() {
+            Roots::Settled => return,
+            Roots::NotAsked => {}
+            Roots::Unanswered => drop(client.roots_changed().await),
         }
-        Logged::NAME => {
-            if let (Ok(log), Some(message)) = (Log::from_call(call), notification.read::<Logged>())
+        // What the server sends in return comes before its answer to this.
+        let _ = self.upstream.ping(client).await;
+    }
+
+    fn refusal(&self, route: &Route, error: Error) -> ErrorObject {
+        if matches!(error, Error::Timeout { .. }) && self.upstream.target.can_reopen() {
+            let connection = Arc::clone(&route.connection);
+            tokio::spawn(connection.replace_if_hung(self.upstream.clone(), route.open.clone()));
+        }
+        self.upstream.refusal(error)
+    }
+
+    async fn read_result(
+        &self,
+        route: &Route,
+        call: &Call,
+        result: &RawJson,
+    ) -> Result<Reply, ErrorObject> {
+        let result = self.sign(route, call, result)?;
+        match call.read_relayed(&result, route.revision) {
+            Ok(Reply::InputRequired(asked))
+                if route.connection.is_shared && asks_for_roots(&asked) =>
             {
-                log.send(&message);
+                Err(ErrorObject::invalid_request(
+                    "The upstream server asks for roots, and a connection that callers share is given \
+                     nobody's. Call with a token, or in a session.",
+                ))
             }
+            Ok(Reply::InputRequired(asked)) => self.seal_state(call, asked).await,
+            Ok(Reply::Other(members)) => {
+                self.upstream.task_owners.note(&members, call);
+                Ok(Reply::Other(members))
+            }
+            Ok(reply) => Ok(reply),
+            // A direct connection would leave it to the caller to judge.
+            Err(_) if self.is_stand_in() => Ok(Reply::Other(result.members().map_err(unreadable)?)),
+            Err(error) => Err(unreadable(error)),
         }
-        Cancelled::NAME => {}
-        _ if Change::from_notification(notification).is_some() => {}
-        _ => call.notify(notification.clone()),
+    }
+
+    /// Makes `result` name the server that the caller knows, if results in its revision name one.
+    pub(super) fn sign(
+        &self,
+        route: &Route,
+        call: &Call,
+        result: &RawJson,
+    ) -> Result<RawJson, ErrorObject> {
+        let names_upstream = self.is_stand_in() && call.version().is_modern();
+        if names_upstream == route.revision.is_modern() {
+            return Ok(result.clone());
+        }
+        let mut members = result.members().map_err(unreadable)?;
+        let mut own = members.get("_meta").and_then(|it| it.members().ok()).unwrap_or_default();
+        match route.open.client.server_info() {
+            Some(info) if names_upstream => {
+                own.insert(
+                    meta::SERVER_INFO,
+                    json!({ "name": info.name, "version": info.version }),
+                );
+            }
+            _ => drop(own.remove(meta::SERVER_INFO)),
+        }
+        if own.is_empty() {
+            members.remove("_meta");
+        } else {
+            members.insert("_meta", own.to_json());
+        }
+        Ok(members.to_json())
     }
 }
 
-/// The upstream's own refusals pass. The rest may quote its stderr or its address, which are not
-/// for callers.
-pub(super) fn failed(error: Error) -> ErrorObject {
-    match error {
-        Error::Protocol(error) if !is_about_the_hop(&error) => error,
-        error => {
-            tracing::warn!(%error, "The upstream server failed");
-            ErrorObject::internal(UPSTREAM_FAILED)
-        }
+/// Puts what describes this hop in the place of what described the caller's.
+pub(super) fn upstream_params(route: &Route, call: &Call, mut params: Params) -> Params {
+    if route.is_transparent {
+        return params;
     }
+    let of_one_hop =
+        [meta::PROTOCOL_VERSION, meta::CLIENT_INFO, meta::CLIENT_CAPABILITIES, meta::LOG_LEVEL];
+    for key in of_one_hop {
+        params.meta.remove(key);
+    }
+    if route.revision.is_modern() {
+        let capabilities = for_modern_upstream(call, route.connection.is_shared);
+        params.meta.insert(meta::CLIENT_CAPABILITIES, json!(capabilities));
+        if let Some(level) = call.log_level() {
+            params.meta.insert(meta::LOG_LEVEL, json!(level));
+        }
+    } else {
+        params.fields.remove("inputResponses");
+        // A legacy task would outlive the call, and this caller could not follow it.
+        params.fields.remove("task");
+    }
+    params
 }
 
-fn is_about_the_hop(error: &ErrorObject) -> bool {
-    matches!(error.code, ErrorCode::HEADER_MISMATCH | ErrorCode::UNSUPPORTED_VERSION)
-        || error.required_scopes().is_some()
-}
-
-pub(super) fn unreadable(cause: impl ToString) -> ErrorObject {
-    failed(Error::bad_answer(&*compere_types::excerpt(&cause.to_string())))
+fn asks_for_roots(asked: &InputRequired) -> bool {
+    let mut questions = asked.input_requests.iter().flatten();
+    questions.any(|(_, question)| matches!(question.kind, InputKind::Roots(_)))
 }

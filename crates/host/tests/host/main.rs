@@ -1,10 +1,13 @@
 //! The cache, groups, config files and composition, through the public API.
 
 mod cache;
+mod callers;
 mod config;
+mod gateway;
 mod group;
 mod mounts;
 mod remote;
+mod verbatim;
 
 use compere::{Server, Tool};
 

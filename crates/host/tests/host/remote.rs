@@ -2,17 +2,20 @@ use std::time::Duration;
 
 use compere::client::{HttpTransport, Paused, Round};
 use compere::http::{Listener, service};
-use compere::server::{Next, Reply, ServerBuilder, from_fn};
+use compere::server::{Fleet, Next, Reply, ServerBuilder, from_fn};
+use compere::tasks::{AsTask, Tasks, TasksClient};
 use compere::transport::{pair, serve};
+use compere::types::jsonrpc::Params;
 use compere::types::{
-    CallToolResult, Change, ElicitResult, InputResponses, Principal, ProtocolVersion, Reference,
-    SubscriptionFilter, Versions,
+    CallToolResult, Change, ElicitResult, InputResponses, Principal, ProtocolVersion, RawJson,
+    Reference, SubscriptionFilter, Versions,
 };
 use compere::{
     Args, Ask, Call, Client, Log, Progress, Prompt, Resolved, Resource, Server, Tool, ToolError,
     tool,
 };
 use compere_host::{Remote, RemoteBuilder};
+use compere_seal::KeyRing;
 use compere_testing::{Script, connect, every_revision, for_revisions};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -170,7 +173,7 @@ async fn unknown_fields_survive_and_capabilities_follow_the_caller() {
             [(by_hand(gateway).await, json!({ "elicitation": { "form": {} } })), (plain, json!({}))]
         {
             let params = json!({ "name": "shop_inspect", "x-field": 7, "_meta": { "x/in": 8 } });
-            let params = compere::types::jsonrpc::Params::encode(&params).unwrap();
+            let params = Params::encode(&params).unwrap();
             let result = client.request_raw("tools/call", params).await.unwrap();
             let result: Value = result.decode().unwrap();
             let seen =
@@ -225,7 +228,7 @@ async fn state_is_refused_to_another_caller() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn parked_calls_are_bounded_used_once_and_given_up_at_their_deadline() {
+async fn a_parked_call_holds_up_no_other_is_resumed_once_and_is_given_up_at_its_deadline() {
     let client = by_hand(gateway(Remote::builder().max_connections(1), shop(ERAS[0])).await).await;
     let first = start(&client, "tea").await;
     let Round::Paused(again) = client.resume(&first, InputResponses::new()).round().await.unwrap()
@@ -236,8 +239,7 @@ async fn parked_calls_are_bounded_used_once_and_given_up_at_their_deadline() {
     assert!(client.resume(&first, yes(&first)).round().await.is_err());
 
     assert_eq!(client.list_tools().await.unwrap().len(), 2);
-    let error = client.call_tool("shop_inspect", ()).await.unwrap_err().to_string();
-    assert!(error.starts_with("The upstream server is busy"), "{error}");
+    assert!(!client.call_tool("shop_inspect", ()).await.unwrap().failed());
 
     tokio::time::advance(Duration::from_secs(600)).await;
     let next = start(&client, "milk").await;
@@ -303,4 +305,89 @@ async fn dropping_the_gateway_closes_the_upstream() {
     assert_eq!(client.call_tool("t", ()).await.unwrap().text(), "a/t");
     drop(client);
     assert!(tokio::time::timeout(Duration::from_secs(30), upstream).await.is_ok());
+}
+
+#[tokio::test]
+async fn state_opens_on_any_replica_with_the_fleets_keys_however_a_number_is_spelled() {
+    let keys = || Fleet::with_keys([[7; 32]]);
+    let upstream = shop(ERAS[1]).accept_unknown_keys().build().unwrap();
+    let replica = async || {
+        let remote = Remote::connect(upstream.clone()).await.unwrap();
+        by_hand(remote.into_server().fleet(keys()).build().unwrap()).await
+    };
+    let round = async |client: Client, params: String| {
+        let params = Params::encode(&RawJson::trusted(params)).unwrap();
+        client.request_raw("tools/call", params).once().await.unwrap().decode::<Value>().unwrap()
+    };
+    let call = |count| format!(r#""name":"buy","arguments":{{"item":"tea","count":{count}}}"#);
+    let first = round(replica().await, format!("{{{}}}", call("30.0"))).await;
+    let answer = json!({ "first": { "action": "accept", "content": { "confirm": true } } });
+    let (state, same) = (&first["requestState"], call("30"));
+    let params = format!(r#"{{{same},"requestState":{state},"inputResponses":{answer}}}"#);
+    assert!(round(replica().await, params).await.to_string().contains("Really?"));
+}
+
+#[tokio::test]
+async fn a_task_passes_between_modern_peers_and_only_its_owner_finds_it() {
+    let upstream = || {
+        let backup = Tool::new("backup", || async { "Copied." });
+        shop(ERAS[1]).extension(Tasks::new()).tool(backup.task_only())
+    };
+    // On one connection, the upstream itself could not tell the two callers apart.
+    let gateway = gateway(Remote::builder().shared(), upstream()).await;
+    let client = Client::builder("host", "1.0").extension(TasksClient::new());
+    let client = client.connect(gateway).await.unwrap();
+    assert_eq!(client.call_tool("shop_backup", ()).await.unwrap().text(), "Copied.");
+
+    let send = async |method, params: Value| {
+        let request = client.request_raw(method, Params::encode(&params).unwrap());
+        request.once().await.map(|result| result.decode::<Value>().unwrap())
+    };
+    let start = json!({ "name": "shop_backup", "_meta": { "user": "ada" } });
+    let id = send("tools/call", start).await.unwrap()["taskId"].take();
+    let get = |user| send("tasks/get", json!({ "taskId": id, "_meta": { "user": user } }));
+    assert_eq!(get("ada").await.unwrap()["taskId"], id);
+    assert!(get("bob").await.unwrap_err().to_string().starts_with("Task not found"));
+}
+
+#[tokio::test]
+async fn a_header_that_differs_from_a_mounted_tools_argument_is_refused() {
+    let schema = json!({
+        "type": "object",
+        "properties": { "region": { "type": "string", "x-mcp-header": "Region" } },
+    });
+    let stock = Tool::new("stock", |_: Args<Value>| async { "Plenty." }).input_schema(schema);
+    let gateway = gateway(Remote::builder(), shop(ERAS[1]).tool(stock)).await;
+    let listener = Listener::bind("127.0.0.1:0").await.unwrap();
+    let url = HttpTransport::new(listener.url());
+    tokio::spawn(listener.serve(service(gateway)));
+
+    let honest = Client::connect(url.clone()).await.unwrap();
+    let result = honest.call_tool("shop_stock", json!({ "region": "eu" })).await;
+    assert_eq!(result.unwrap().text(), "Plenty.");
+    let lying = Client::connect(url.header("mcp-param-region", "us")).await.unwrap();
+    let error = lying.call_tool("shop_stock", ()).await.unwrap_err().to_string();
+    assert!(error.contains("-32020"), "{error}");
+}
+
+#[tokio::test]
+async fn state_of_version_1_still_opens() {
+    const SAMPLE: &str = "v1.UBKLhH5UXkt9Lm6643N6pEY6t8yOLRRsbHb1y8DCilh3Y6ProBtlI5LfhNOyfqaEiYA8UJWJr4T-06iqc6Z5udc61kE3KiMFexkyLf0WitBe7NjoLgKmCG4xvLMpDiFQkURhy70DOeJwDnoQBvHQLSwB_P1LMbPAfbhqUjhL_oJAkG7VmbA7-WtydTgg7nC-J64qPSyIJeDfWoHZfEFP-B0XX9iTallaUi0690Oy0g";
+    let upstream = shop(ERAS[1]).layer(from_fn(|call: Call, next: Next| async move {
+        match call.params().fields.get_str("requestState") {
+            Some(state) => Ok(Reply::Tool(CallToolResult::error(state))),
+            None => next.run(call).await,
+        }
+    }));
+    let keys = KeyRing::new([[7; 32]]).unwrap();
+    let client = by_hand(gateway(Remote::builder().codec(keys), upstream).await).await;
+    let resume = async |user: &str| {
+        let params = json!({
+            "name": "shop_buy", "arguments": { "item": "tea", "count": 2 },
+            "requestState": SAMPLE, "_meta": { "user": user },
+        });
+        client.request_raw("tools/call", Params::encode(&params).unwrap()).once().await
+    };
+    assert!(resume("ada").await.unwrap().as_str().contains("the upstream's state"));
+    assert!(resume("bob").await.is_err());
 }

@@ -33,7 +33,10 @@ pub(crate) struct Catalog {
     pub(crate) resources: Registry<ResourceEntry<ResourceInfo>>,
     pub(crate) templates: Registry<TemplateEntry>,
     pub(crate) prompts: Registry<PromptEntry>,
+    /// What the server declares: for these items, for its sources, or because it is dynamic.
     pub(crate) offers: Offers,
+    /// What these items alone need.
+    own_offers: Offers,
 }
 
 /// The kinds that the server declares. One that was declared stays so when its last item goes.
@@ -46,12 +49,21 @@ pub(crate) struct Offers {
 }
 
 impl Offers {
-    /// Also offers the kinds that `capabilities` declares.
-    pub(crate) fn include(&mut self, capabilities: &ServerCapabilities) {
-        self.tools |= capabilities.has(&["tools"]);
-        self.resources |= capabilities.has(&["resources"]);
-        self.prompts |= capabilities.has(&["prompts"]);
-        self.completions |= capabilities.has(&["completions"]);
+    /// The kinds that `capabilities` declares.
+    pub(crate) fn of(capabilities: &ServerCapabilities) -> Self {
+        Self {
+            tools: capabilities.tools(),
+            resources: capabilities.resources(),
+            prompts: capabilities.prompts(),
+            completions: capabilities.completions(),
+        }
+    }
+
+    pub(crate) fn include(&mut self, other: Self) {
+        self.tools |= other.tools;
+        self.resources |= other.resources;
+        self.prompts |= other.prompts;
+        self.completions |= other.completions;
     }
 
     pub(crate) fn capabilities(self, extensions: &JsonObject) -> ServerCapabilities {
@@ -96,23 +108,37 @@ impl Catalog {
     pub(crate) fn insert(&mut self, entry: Entry) {
         match entry {
             Entry::Tool(tool) => {
-                self.offers.tools = true;
+                self.own_offers.tools = true;
                 self.tools.insert(tool.listed.info.name.clone(), tool);
             }
             Entry::Resource(resource) => {
-                self.offers.resources = true;
+                self.own_offers.resources = true;
                 self.resources.insert(resource.listed.info.uri.clone(), resource);
             }
             Entry::Template(template) => {
-                self.offers.resources = true;
-                self.offers.completions |= !template.completers.is_empty();
+                self.own_offers.resources = true;
+                self.own_offers.completions |= !template.completers.is_empty();
                 self.templates.insert(template.template.as_str().to_owned(), template);
             }
             Entry::Prompt(prompt) => {
-                self.offers.prompts = true;
-                self.offers.completions |= !prompt.completers.is_empty();
+                self.own_offers.prompts = true;
+                self.own_offers.completions |= !prompt.completers.is_empty();
                 self.prompts.insert(prompt.listed.info.name.clone(), prompt);
             }
+        }
+        self.offers.include(self.own_offers);
+    }
+
+    /// Adds to `declared` what it lacks for the server's own items and `extensions`.
+    pub(crate) fn declare_own(&self, extensions: &JsonObject, declared: &mut ServerCapabilities) {
+        if !self.is_empty() {
+            for (kind, settings) in self.own_offers.capabilities(&JsonObject::new()).0 {
+                declared.0.entry(kind).or_insert(settings);
+            }
+        }
+        for (id, settings) in extensions {
+            *declared =
+                std::mem::take(declared).with_setting(&["extensions"], id, settings.clone());
         }
     }
 

@@ -73,7 +73,8 @@ impl RequestContext {
         &self.headers
     }
 
-    pub(super) fn extensions(&self) -> &Extensions {
+    /// The attached values.
+    pub fn extensions(&self) -> &Extensions {
         &self.extensions
     }
 

@@ -77,17 +77,28 @@ fn route_other(call: Call, offers: Offers) -> Result<Answer, ErrorObject> {
             list::<ResourceTemplateInfo>(call).boxed()
         }
         Complete::NAME if offers.completions => items::complete(call).boxed(),
-        Discover::NAME | Initialize::NAME => now(Ok(discover(&call))),
+        Discover::NAME | Initialize::NAME => discover(call).boxed(),
         Listen::NAME => subscription::admit_listen(call).boxed(),
         Subscribe::NAME if offers.resources => subscription::admit_resource(call).boxed(),
         // The layers may refuse these. Whoever keeps the client's session then acts on them.
-        Unsubscribe::NAME if offers.resources => now(Ok(Reply::empty())),
-        Ping::NAME | SetLogLevel::NAME => now(Ok(Reply::empty())),
+        Unsubscribe::NAME if offers.resources => relay_or(call, Ok(Reply::empty())),
+        Ping::NAME | SetLogLevel::NAME => relay_or(call, Ok(Reply::empty())),
         method => match call.core().routes.get(method) {
             Some(route) => route.start(call.clone())?,
-            None => return Err(ErrorObject::method_not_found(method, None)),
+            None => {
+                let unknown = ErrorObject::method_not_found(method, None);
+                relay_or(call, Err(unknown))
+            }
         },
     })
+}
+
+/// A relay's answer to `call`, or else the server's `own`.
+fn relay_or(call: Call, own: Result<Reply, ErrorObject>) -> Answer {
+    if !call.core().has_relay() {
+        return now(own);
+    }
+    Box::pin(async move { call.core().sources.relay_other(&call).await?.map_or(own, Ok) })
 }
 
 /// An item's service, with the values of its variables if it is a template.
@@ -153,14 +164,19 @@ async fn read_unregistered_resource(call: Call) -> Result<Reply, ErrorObject> {
     Err(ErrorObject::resource_not_found(&uri, "Resource not found"))
 }
 
-fn discover(call: &Call) -> Reply {
+async fn discover(call: Call) -> Result<Reply, ErrorObject> {
     let settings = &call.core().settings;
     let versions: Vec<_> = settings.versions.iter().map(|version| version.to_string()).collect();
     let mut result = DiscoverResult::new(versions, call.core().capabilities())
         .ttl_ms(settings.list_cache.ttl_ms)
         .cache_scope(settings.list_cache.scope);
     result.instructions.clone_from(&settings.instructions);
-    Reply::Discover(Box::new(result))
+    let core = call.core();
+    if core.has_sources() {
+        core.sources.introduce(&call, &mut result).await?;
+        core.catalog().declare_own(&core.extensions, &mut result.capabilities);
+    }
+    Ok(Reply::Discover(Box::new(result)))
 }
 
 fn name(call: &Call) -> Result<Cow<'_, str>, ErrorObject> {

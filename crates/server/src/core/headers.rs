@@ -102,6 +102,11 @@ impl Core {
 }
 
 impl Call {
+    /// Whether this call's transport repeats arguments in `Mcp-Param-*` headers.
+    pub fn has_param_headers(&self) -> bool {
+        self.context().repeats_body_in_headers()
+    }
+
     /// Checks that this call's `Mcp-Param-*` headers repeat its arguments as `tool` asks, if its
     /// transport has such headers. The server does this for its own tools, and so does
     /// [`Tool::run`](crate::Tool::run). A [`Source`](crate::Source) that answers in another way
@@ -112,8 +117,17 @@ impl Call {
         self.check_mirrored(&mirrored)
     }
 
+    /// Checks that this call's `Mcp-Name` header is `name`, if its transport has such headers. The
+    /// server does this for the methods that it knows.
+    pub fn check_name_header(&self, name: &str) -> Result<(), ErrorObject> {
+        if !self.has_param_headers() {
+            return Ok(());
+        }
+        agree(headers::NAME, self.context().decoded_header(headers::NAME)?.as_deref(), name)
+    }
+
     pub(super) fn check_mirrored(&self, mirrored: &[MirroredParam]) -> Result<(), ErrorObject> {
-        if !self.context().repeats_body_in_headers() {
+        if !self.has_param_headers() {
             return Ok(());
         }
         self.context().check_mirrored(mirrored, self.params())

@@ -101,6 +101,15 @@ impl InFlight {
         }
     }
 
+    /// Ends every call with an error that says so.
+    pub(crate) fn stop_all(&self) {
+        for (_, entry) in &lock(&self.calls).entries {
+            if let Entry::Live { outbox, .. } = entry {
+                outbox.stop();
+            }
+        }
+    }
+
     pub(crate) fn cancel_all(&self) {
         let mut calls = lock(&self.calls);
         for key in calls.keys(|_, _| true) {

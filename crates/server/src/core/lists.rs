@@ -69,6 +69,9 @@ fn invalid_cursor() -> ErrorObject {
 /// Answers the request for a list of `T`.
 pub(super) async fn list<T: Kind>(call: Call) -> Result<Reply, ErrorObject> {
     let sources = call.core().sources.all();
+    if sources.len() == 1 && call.core().only_relays() {
+        return Box::pin(relayed_page::<T>(&call)).await.map(T::into_reply);
+    }
     let (mut page, next_source) = match Cursor::of(&call)? {
         Cursor::Own(start) => (T::own_page(&call, start).await?, 0),
         Cursor::Source(index, _) if index >= sources.len() => return Err(invalid_cursor()),
@@ -81,6 +84,22 @@ pub(super) async fn list<T: Kind>(call: Call) -> Result<Reply, ErrorObject> {
         Box::pin(append_sources(&call, &mut page, next_source)).await?;
     }
     Ok(T::into_reply(page))
+}
+
+/// The page of a server that only stands in for another, whose cursors it leaves as they are.
+async fn relayed_page<T: Kind>(call: &Call) -> Result<Page<T>, ErrorObject> {
+    let cursor = call.params().fields.get("cursor");
+    let cursor = cursor.map(|cursor| cursor.to_str().ok_or_else(invalid_cursor)).transpose()?;
+    ask_source(call, 0, cursor.as_deref()).await
+}
+
+async fn ask_source<T: Kind>(
+    call: &Call,
+    index: usize,
+    cursor: Option<&str>,
+) -> Result<Page<T>, ErrorObject> {
+    let page = T::source_page(&*call.core().sources.all()[index], call, cursor).await;
+    page.map_err(|error| error.into_protocol(&format!("Error listing {}", T::PLURAL)))
 }
 
 /// Adds the first page of each source from `first` on. They are asked side by side.
@@ -118,10 +137,7 @@ async fn source_page<T: Kind>(
     index: usize,
     cursor: Option<&str>,
 ) -> Result<Page<T>, ErrorObject> {
-    let source = &*call.core().sources.all()[index];
-    let page = T::source_page(source, call, cursor).await;
-    let mut page =
-        page.map_err(|error| error.into_protocol(&format!("Error listing {}", T::PLURAL)))?;
+    let mut page = ask_source::<T>(call, index, cursor).await?;
     let catalog = call.core().catalog();
     page.items.retain(|item| !item.info.is_registered(&catalog));
     page.next_cursor = page.next_cursor.map(|cursor| format!("{index}:{cursor}"));

@@ -20,6 +20,7 @@ mod items;
 mod lists;
 mod middleware;
 mod outbox;
+mod relayed;
 mod reply;
 mod route;
 mod running;
@@ -30,6 +31,7 @@ mod store_error;
 mod subscription;
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Duration;
 
 use compere_seal::Sealer;
 use compere_types::{Change, JsonObject, ServerCapabilities, methods};
@@ -61,6 +63,7 @@ pub use self::items::{IntoItem, Partial, Prompt, Resource, Tool};
 pub(crate) use self::middleware::Answer;
 pub use self::middleware::{FromFn, Middleware, Next, from_fn};
 pub(crate) use self::outbox::Outbox;
+pub(crate) use self::relayed::keep_relayed_text;
 pub use self::reply::{Page, Reply};
 use self::route::Routes;
 pub use self::running::Event;
@@ -69,8 +72,8 @@ pub(crate) use self::settings::Settings;
 pub use self::source::Source;
 use self::sources::Sources;
 pub use self::store_error::{StoreError, StoreFuture};
-pub(crate) use self::subscription::Held;
 pub use self::subscription::Subscription;
+pub(crate) use self::subscription::{Held, admit_resource};
 
 /// All that answers a [`Call`].
 pub(crate) struct Core {
@@ -107,9 +110,27 @@ impl Core {
         self.offers_when_built.capabilities(&self.extensions)
     }
 
-    /// Whether the author or an extension has a handler for the notification `method`.
+    /// Whether the author, an extension or a relay wants the notification `method`.
     pub(crate) fn handles_notification(&self, method: &str) -> bool {
-        self.routes.get(method).is_some_and(|route| route.is_notification)
+        self.has_relay() || self.routes.get(method).is_some_and(|route| route.is_notification)
+    }
+
+    pub(crate) fn has_sources(&self) -> bool {
+        !self.sources.all().is_empty()
+    }
+
+    /// Whether any source passes calls on to another server.
+    pub(crate) fn has_relay(&self) -> bool {
+        self.sources.has_relay()
+    }
+
+    /// Whether the server has such a source, and no item of its own.
+    pub(crate) fn only_relays(&self) -> bool {
+        self.has_relay() && self.catalog().is_empty()
+    }
+
+    pub(crate) async fn shut_down_sources(&self, time_left: Duration) {
+        self.sources.shut_down(time_left).await;
     }
 
     /// Checks and adds an item while serving, and says which list it is on.

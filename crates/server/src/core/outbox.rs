@@ -24,6 +24,8 @@ pub(crate) struct Outbox {
 struct Shared {
     queue: Queue<Event>,
     cancelled: AtomicBool,
+    /// Whether it was the server that cancelled, so that the client still wants an answer.
+    stopped: AtomicBool,
     overflowed: AtomicBool,
     is_name_unknown: AtomicBool,
     progress: Mutex<Option<f64>>,
@@ -123,11 +125,25 @@ impl Outbox {
         self.shared.queue.close();
     }
 
+    pub(crate) fn is_closed(&self) -> bool {
+        self.shared.queue.is_closed()
+    }
+
     pub(crate) fn cancel(&self) {
         self.shared.cancelled.store(true, Ordering::Release);
         self.close();
         self.shared.on_cancel.notify_waiters();
         self.shared.on_take.notify_waiters();
+    }
+
+    /// Cancels the call on the server's own account.
+    pub(crate) fn stop(&self) {
+        self.shared.stopped.store(true, Ordering::Relaxed);
+        self.cancel();
+    }
+
+    pub(super) fn was_stopped(&self) -> bool {
+        self.shared.stopped.load(Ordering::Relaxed)
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {

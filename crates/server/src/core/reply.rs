@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use compere_types::{
     CacheHint, CallToolResult, CompleteResult, DiscoverResult, GetPromptResult, InputRequired,
-    PromptInfo, ProtocolVersion, RawObject, ReadResourceResult, ResourceInfo, ResourceTemplateInfo,
-    ToolInfo,
+    PromptInfo, ProtocolVersion, RawJson, RawObject, ReadResourceResult, ResourceInfo,
+    ResourceTemplateInfo, ToolInfo,
 };
 
 use super::Subscription;
@@ -62,12 +62,14 @@ pub struct Page<T> {
 /// An item of a list, with its text for each revision that has asked for it.
 pub(crate) struct Listed<T> {
     pub(crate) info: T,
+    /// For an item of another server: its text there, and that server's revision.
+    pub(crate) relayed: Option<(RawJson, ProtocolVersion)>,
     pub(crate) encoded: [OnceLock<Box<str>>; ProtocolVersion::ALL.len()],
 }
 
 impl<T> Listed<T> {
     pub(crate) fn new(info: T) -> Arc<Self> {
-        Arc::new(Self { info, encoded: Default::default() })
+        Arc::new(Self { info, relayed: None, encoded: Default::default() })
     }
 }
 
@@ -88,11 +90,22 @@ impl<T> Page<T> {
         self.items.push(Listed::new(item));
     }
 
+    /// Moves the items of `other` to the end of this page.
+    pub fn append(&mut self, mut other: Self) {
+        self.items.append(&mut other.items);
+    }
+
     /// Keeps only the items that `keep` accepts. That may depend on the caller, so the page stops
     /// being public.
     pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
         self.items.retain(|item| keep(&item.info));
         self.cache.scope = compere_types::CacheScope::Private;
+    }
+}
+
+impl<T> Extend<T> for Page<T> {
+    fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
+        self.items.extend(items.into_iter().map(Listed::new));
     }
 }
 

@@ -62,6 +62,22 @@ enum Stage {
     Ended,
 }
 
+impl Stage {
+    /// Drops the handler. A call that the server has stopped still gets an answer.
+    fn cancel(&mut self, was_stopped: bool) {
+        match self {
+            Self::Working { id, .. } if was_stopped => {
+                let error = ErrorObject::internal(
+                    "The server shut down before this call had finished. It may have run in part.",
+                );
+                *self = Self::Answered(Response { id: Some(id.clone()), outcome: Err(error) });
+            }
+            Self::Answered(_) if was_stopped => {}
+            _ => *self = Self::Ended,
+        }
+    }
+}
+
 impl Running {
     /// A call that already has its response.
     pub(crate) fn answered(response: Response) -> Self {
@@ -115,7 +131,7 @@ impl Stream for Running {
         let this = self.get_mut();
         if let Some(outbox) = &this.outbox {
             if outbox.is_cancelled() {
-                this.stage = Stage::Ended;
+                this.stage.cancel(outbox.was_stopped());
             } else if let Some(event) = outbox.try_take() {
                 // What is waiting goes first, so a client that does not read holds the handler up.
                 return Poll::Ready(Some(event));

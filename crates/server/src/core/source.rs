@@ -1,9 +1,11 @@
 //! The trait for tools, resources and prompts that are known only when a caller asks.
 
 use std::future::ready;
+use std::time::Duration;
 
 use compere_types::{
-    CompleteParams, PromptInfo, ResourceInfo, ResourceTemplateInfo, ServerCapabilities, ToolInfo,
+    CompleteParams, DiscoverResult, PromptInfo, ResourceInfo, ResourceTemplateInfo,
+    ServerCapabilities, ToolInfo,
 };
 
 use super::{Call, HandlerError, Page, Reply, Subscription};
@@ -28,7 +30,11 @@ use super::{Call, HandlerError, Page, Reply, Subscription};
 ///
 /// impl Source for Greetings {
 ///     async fn list_tools(&self, call: &Call, _: Option<&str>) -> Result<Page<ToolInfo>, HandlerError> {
-///         greeting(call).into_iter().map(|tool| tool.describe(call)).collect()
+///         let mut page = Page::default();
+///         if let Some(tool) = greeting(call) {
+///             page.extend(tool.describe(call)?);
+///         }
+///         Ok(page)
 ///     }
 ///
 ///     async fn call_tool(&self, call: &Call, name: &str) -> Result<Option<Reply>, HandlerError> {
@@ -88,6 +94,27 @@ pub trait Source: Send + Sync + 'static {
         ready(Ok(Page::default()))
     }
 
+    /// The list's entry for the tool `name`, which a layer asks for with
+    /// [`Call::tool_info`](crate::Call::tool_info). The default looks through the pages of
+    /// [`list_tools`](Self::list_tools).
+    fn describe_tool(
+        &self,
+        call: &Call,
+        name: &str,
+    ) -> impl Future<Output = Result<Option<ToolInfo>, HandlerError>> + Send {
+        async move {
+            let mut cursor = None;
+            loop {
+                let page = self.list_tools(call, cursor.as_deref()).await?;
+                let found = page.iter().find(|tool| tool.name == name);
+                if found.is_some() || page.next_cursor.is_none() {
+                    return Ok(found.cloned());
+                }
+                cursor = page.next_cursor;
+            }
+        }
+    }
+
     /// Answers a call of the tool `name`, most simply with [`Tool::run`](crate::Tool::run).
     fn call_tool(
         &self,
@@ -133,5 +160,39 @@ pub trait Source: Send + Sync + 'static {
         subscription: &mut Subscription,
     ) -> impl Future<Output = Result<(), HandlerError>> + Send {
         ready(Ok(()))
+    }
+
+    /// Changes what the server says of itself to this caller, in `initialize` or `server/discover`.
+    /// What the server's own items and extensions need stays declared.
+    fn introduce(
+        &self,
+        call: &Call,
+        introduction: &mut DiscoverResult,
+    ) -> impl Future<Output = Result<(), HandlerError>> + Send {
+        ready(Ok(()))
+    }
+
+    /// Closes what the source has opened. A shutdown runs this last, and waits for it, so it must
+    /// end within a few seconds of `time_left`.
+    fn shut_down(&self, time_left: Duration) -> impl Future<Output = ()> + Send {
+        ready(())
+    }
+
+    /// Whether the source passes calls on to another server. It is asked once, at `build()`.
+    ///
+    /// A relay gets [`relay_other`](Self::relay_other), and can use
+    /// [`Call::read_relayed`] and [`Call::session_handle`](crate::Call::session_handle).
+    fn is_relay(&self) -> bool {
+        false
+    }
+
+    /// Takes what has no method above: a request or a notification that the server has no handler
+    /// for, `ping`, `logging/setLevel` or `resources/unsubscribe`. With `None`, it goes to the next
+    /// source, and then the server does as it would have.
+    fn relay_other(
+        &self,
+        call: &Call,
+    ) -> impl Future<Output = Result<Option<Reply>, HandlerError>> + Send {
+        ready(Ok(None))
     }
 }

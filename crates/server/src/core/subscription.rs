@@ -43,7 +43,8 @@ impl Subscription {
     }
 
     /// Runs `work` beside a listen stream, from its acknowledgement until its end. It can send
-    /// notifications with [`Call::deliver`]. If it fails, the stream ends with that error.
+    /// notifications with [`Call::deliver`]. If it fails, the stream ends with that error. If it
+    /// returns `Ok`, the stream goes on.
     ///
     /// A `resources/subscribe` has no stream of its own, and does not run it.
     pub fn run_beside(
@@ -85,7 +86,7 @@ pub(super) async fn admit_listen(call: Call) -> Result<Reply, ErrorObject> {
 }
 
 /// Answers `resources/subscribe`.
-pub(super) async fn admit_resource(call: Call) -> Result<Reply, ErrorObject> {
+pub(crate) async fn admit_resource(call: Call) -> Result<Reply, ErrorObject> {
     let params: UriParams =
         call.params().decode().map_err(|error| ErrorObject::undecodable_params(&error))?;
     admit(&call, SubscriptionFilter::new().resource(params.uri)).await

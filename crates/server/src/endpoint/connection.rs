@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use compere_transport::__private::lock;
 use compere_types::jsonrpc::{Message, Packet};
 use compere_types::methods::{Listen, Method};
 use futures_util::StreamExt;
@@ -22,13 +23,16 @@ pub struct Connection {
     endpoint: Endpoint,
     context: RequestContext,
     session: InUse,
+    /// Its place in the endpoint's list.
+    key: usize,
 }
 
 impl Endpoint {
     /// Opens a connection. Every call on it has `context`.
     pub fn connect(&self, context: RequestContext) -> Connection {
         let session = self.server().sessions().start(Retention::Everything);
-        Connection { endpoint: self.clone(), context, session }
+        let key = lock(&self.0.connections).insert(session.in_flight().clone());
+        Connection { endpoint: self.clone(), context, session, key }
     }
 }
 
@@ -62,7 +66,7 @@ impl Connection {
         let sessions = self.endpoint.server().sessions().clone();
         let stop = self.endpoint.0.stopping.clone();
         let notifications = sessions.connection_notifications(self.session.clone(), stop);
-        notifications.map(|notification| Event::Message(notification.into())).boxed()
+        notifications.map(Event::Message).boxed()
     }
 
     /// Whether another call would be refused, because as many are in flight as the limits allow. A
@@ -81,10 +85,6 @@ impl Connection {
         }
     }
 
-    pub(crate) fn close(&self) {
-        self.session.close();
-    }
-
     pub(crate) fn is_closed(&self) -> bool {
         self.session.is_closed()
     }
@@ -92,7 +92,8 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.close();
+        self.session.close();
+        lock(&self.endpoint.0.connections).remove(self.key);
     }
 }
 

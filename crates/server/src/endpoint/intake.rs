@@ -7,8 +7,8 @@ use compere_types::{ErrorObject, Feature, ProtocolVersion, RawJson, meta};
 
 use super::events::Calls;
 use super::{Refused, Shared};
-use crate::core::{Peer, RequestContext, Running};
-use crate::legacy::{InUse, Session};
+use crate::core::{Answer, Call, Handling, Peer, RequestContext, Running, keep_relayed_text};
+use crate::legacy::{InUse, Session, Turn};
 
 /// Each message has its own era, so that a probe for one never shuts out the other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -98,12 +98,16 @@ impl Shared {
                     tracing::debug!(id = %cancelled.request_id, reason = ?cancelled.reason, "Cancelled");
                     sessions.cancel(session, cancelled.request_id);
                 }
-                None => match session.peer() {
-                    Some(peer) if era == Era::Legacy => {
-                        self.server.notify(notification, peer, context)
+                None => {
+                    session.end_handshake();
+                    let turn = self.turn_to_start(Some(session));
+                    match session.peer() {
+                        Some(peer) if era == Era::Legacy => {
+                            self.server.notify(notification, peer, context, turn)
+                        }
+                        _ => self.notify_modern(notification, None, context, turn),
                     }
-                    _ => self.notify_modern(notification, None, context),
-                },
+                }
             },
             Ok(Message::Response(response)) => sessions.deliver_response(session, response),
             // The call that waits for this answer must still settle.
@@ -129,8 +133,35 @@ impl Shared {
             Err(error) => return Ok(Running::answered(request.answer(Err(error)))),
         };
         let why_only_the_response = context.why_only_the_response();
-        let call = self.server.new_call(request, peer, context);
-        Ok(sessions.run(session, call, why_only_the_response))
+        let mut call = self.server.new_call(request, peer, context);
+        let answer = |call| sessions.answer(session, call, why_only_the_response);
+        if self.server.core().has_relay() {
+            sessions.attach_handle(session, &mut call, why_only_the_response);
+            return Ok(self.start_relayed(call, Some(session), answer));
+        }
+        Ok(Running::with(call, Some(session.in_flight()), answer))
+    }
+
+    /// Starts a call that a source may pass on to another server.
+    fn start_relayed(
+        &self,
+        call: Call,
+        session: Option<&Session>,
+        answer: impl FnOnce(Call) -> Answer,
+    ) -> Running {
+        Running::with(call, session.map(Session::in_flight), |call| {
+            let answer = keep_relayed_text(call, answer);
+            match self.turn_to_start(session) {
+                Some(turn) => Box::pin(turn.start(answer)),
+                None => answer,
+            }
+        })
+    }
+
+    /// A server that only passes messages on does so in the order that they came. One with handlers
+    /// of its own does not, since a handler that computes would hold up the rest.
+    fn turn_to_start(&self, session: Option<&Session>) -> Option<Turn> {
+        if self.server.core().only_relays() { Some(session?.starts.take()) } else { None }
     }
 
     pub(super) fn start_modern(
@@ -145,7 +176,11 @@ impl Shared {
         };
         let in_flight = session.map(Session::in_flight);
         if request.method() != Listen::NAME {
-            return Ok(Running::plain(self.server.new_call(request, peer, context), in_flight));
+            let call = self.server.new_call(request, peer, context);
+            if self.server.core().has_relay() {
+                return Ok(self.start_relayed(call, session, |call| Box::pin(Handling::new(call))));
+            }
+            return Ok(Running::plain(call, in_flight));
         }
         self.check_not_stopping().map_err(|refused| refused.of_request(&request.id))?;
         // A listen stream carries only what the client has subscribed to.
@@ -163,6 +198,7 @@ impl Shared {
         notification: Notification,
         header: Option<ProtocolVersion>,
         context: RequestContext,
+        turn: Option<Turn>,
     ) {
         let served = self.server.protocol_versions();
         let members = &notification.params.meta;
@@ -184,7 +220,7 @@ impl Shared {
             info: members.get(meta::CLIENT_INFO).cloned(),
             log_level: None,
         };
-        self.server.notify(notification, peer, context);
+        self.server.notify(notification, peer, context, turn);
     }
 
     /// A stream of changes that opened during a shutdown would only end again.

@@ -14,6 +14,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use slab::Slab;
 use tokio_util::sync::CancellationToken;
 
 pub use self::connection::Connection;
@@ -21,6 +22,7 @@ pub use self::events::Events;
 pub use self::refused::{Refused, RefusedKind};
 use crate::Server;
 use crate::background::Serving;
+use crate::core::InFlight;
 use crate::legacy::{ResumeSettings, Resumption, SingleStreams};
 
 /// One transport's way into a [`Server`]. Its clones are handles to the same one.
@@ -55,6 +57,8 @@ struct Shared {
     is_sessionless: bool,
     resumption: Resumption,
     single_streams: Arc<SingleStreams>,
+    /// The calls of each open connection, so that a shutdown can stop them.
+    connections: Mutex<Slab<Arc<InFlight>>>,
     /// Cancelled when the endpoint starts to shut down. That ends its streams of changes.
     stopping: CancellationToken,
     /// `None` from then on, and for an endpoint that is never shut down.
@@ -146,6 +150,7 @@ impl EndpointBuilder {
             is_sessionless,
             resumption: Resumption::new(server.sessions().clone(), resume),
             single_streams: SingleStreams::new(server.sessions().clone()),
+            connections: Mutex::default(),
             stopping: CancellationToken::new(),
             serving: Mutex::new(Some(server.background().start_serving())),
             server,

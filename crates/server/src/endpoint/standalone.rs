@@ -10,8 +10,8 @@ use futures_util::stream::BoxStream;
 use super::events::{Calls, Origin};
 use super::intake::Era;
 use super::{Endpoint, Events, Refused};
-use crate::core::{Event, RequestContext, Running};
-use crate::legacy::{EventId, InUse, Retention, StreamItem};
+use crate::core::{Event, Peer, RequestContext, Running};
+use crate::legacy::{EventId, InUse, Retention, Sessions, StreamItem};
 
 /// What the specification says to assume when no header names a revision.
 const ASSUMED: ProtocolVersion = ProtocolVersion::V2025_03_26;
@@ -70,7 +70,31 @@ impl Endpoint {
         }
         self.0.check_not_stopping()?;
         let stream = resumption.notification_stream(&session, last, &self.0.stopping).await;
-        stream.map_err(Refused::unavailable)
+        let stream = stream.map_err(Refused::unavailable)?;
+        if self.is_backend_up().is_none() || !self.server().core().has_sources() {
+            return Ok(stream);
+        }
+        Ok(stream.take_until(self.adopt_subscriptions(session, context.clone())).boxed())
+    }
+
+    /// In a fleet, a session may subscribe at one replica and have its stream at another.
+    fn adopt_subscriptions(
+        &self,
+        session: InUse,
+        mut context: RequestContext,
+    ) -> impl Future<Output = ()> + use<> {
+        let server = self.server().clone();
+        context.set_session(session.id());
+        async move {
+            let peer = session.peer().unwrap_or(Peer::unknown(ASSUMED));
+            let new_call = |request| {
+                let mut call = server.new_call(request, peer.clone(), context.clone());
+                call.outbox().close();
+                server.sessions().attach_handle(&session, &mut call, None);
+                call
+            };
+            Sessions::adopt_subscriptions(&session, new_call).await;
+        }
     }
 
     /// Ends the legacy session that `context` names, on every replica, as a DELETE asks.
@@ -135,7 +159,7 @@ impl Endpoint {
             }
             Message::Notification(notification) => {
                 let version = self.version_header(&context)?;
-                self.0.notify_modern(notification, version, context);
+                self.0.notify_modern(notification, version, context, None);
                 Calls::None
             }
             Message::Response(_) => Calls::None,
@@ -159,6 +183,8 @@ impl Endpoint {
         let mut call = self.0.start_legacy(&session, request, context)?;
         while let Some(event) = call.next().await {
             let Event::Message(Message::Response(response)) = event else { continue };
+            // The client can open no stream before it has this answer.
+            session.end_handshake();
             let mut origin = Origin::Plain;
             if response.outcome.is_ok() && retention != Retention::Nothing {
                 let stored = sessions.store().insert(&session, principal.as_ref()).await;

@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use compere_transport::__private::{Queue, lock};
-use compere_types::jsonrpc::{Notification, Request, Response};
+use compere_transport::__private::lock;
+use compere_types::jsonrpc::{Message, Notification, Params, Request, Response};
 use compere_types::methods::Cancelled;
 use compere_types::{
     CancelledParams, ErrorObject, InputRequest, InputRequired, InputResponses, RawJson, RequestId,
@@ -14,13 +14,14 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::mailbox::Mailbox;
 use crate::changes::BusLink;
-use crate::core::{Call, Handling, Reply, fit_answer, fit_question, hex, too_many_rounds};
+use crate::core::{
+    Call, Handling, Reply, Settings, fit_answer, fit_question, hex, too_many_rounds,
+};
 
 /// How long to wait after a round that asked nothing, and only said to call again.
 const PAUSE: Duration = Duration::from_millis(250);
-/// Withdrawals that wait for a client which has no stream open.
-const MOST_WITHDRAWN: usize = 16;
 
 type Outcome = Result<RawJson, ErrorObject>;
 
@@ -49,8 +50,9 @@ impl Route<'_> {
 #[derive(Default)]
 pub(super) struct BackChannel {
     questions: Mutex<Questions>,
-    /// Cancellations of questions whose call has gone, and with it the stream that they went out on.
-    pub(super) withdrawn: Queue<Notification>,
+    /// What has no call's stream to go out on, such as the withdrawal of a question whose call has
+    /// gone.
+    pub(super) mailbox: Mailbox,
 }
 
 #[derive(Default)]
@@ -70,13 +72,26 @@ struct WithdrawOnDrop<'a> {
 impl Drop for WithdrawOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(id) = self.id.take() {
-            let _ = self.channel.withdrawn.push_within(MOST_WITHDRAWN, cancellation(id));
+            self.channel.mailbox.push(cancellation(id));
         }
     }
 }
 
-fn cancellation(id: RequestId) -> Notification {
-    Notification::of::<Cancelled>(&CancelledParams::new(id))
+fn cancellation(id: RequestId) -> Message {
+    Notification::of::<Cancelled>(&CancelledParams::new(id)).into()
+}
+
+/// When the client's time to answer runs out.
+#[derive(Clone, Copy)]
+pub(super) struct Deadline {
+    at: Instant,
+    timeout: Duration,
+}
+
+impl Deadline {
+    pub(super) fn from_now(settings: &Settings) -> Self {
+        Self { at: Instant::now() + settings.round_timeout, timeout: settings.round_timeout }
+    }
 }
 
 impl BackChannel {
@@ -122,7 +137,7 @@ impl BackChannel {
     ) -> Result<(), ErrorObject> {
         let mut answers = InputResponses::new();
         // One deadline for the whole round, as its sealed state has.
-        let deadline = Instant::now() + call.core().settings().round_timeout;
+        let deadline = Deadline::from_now(call.core().settings());
         // One at a time: a host shows one dialog at a time.
         for (key, question) in asked.input_requests.unwrap_or_default() {
             let fitted = fit_question(question.clone(), call.version());
@@ -144,12 +159,25 @@ impl BackChannel {
         call: &Call,
         question: InputRequest,
         route: Route<'_>,
-        deadline: Instant,
+        deadline: Deadline,
     ) -> Result<Value, ErrorObject> {
         let method = question.method();
-        let failed = |reason: &str| {
-            ErrorObject::invalid_request(format!("The client did not answer '{method}': {reason}"))
-        };
+        let params = question.params().map_err(|error| unanswered(method, &error.to_string()))?;
+        let send = |message| call.outbox().send(message);
+        let answer = self.request(method, params, route, deadline, send).await?;
+        let answer = answer.map_err(|error| unanswered(method, &excerpt(&error.message)))?;
+        answer.decode().map_err(|error| unanswered(method, &describe_json_error(&error)))
+    }
+
+    /// Has `send` send a request, and gives the client's response. It is an error if none comes.
+    pub(super) async fn request(
+        &self,
+        method: &str,
+        params: Params,
+        route: Route<'_>,
+        deadline: Deadline,
+        send: impl Fn(Message),
+    ) -> Result<Outcome, ErrorObject> {
         // Random, so that no one who has not seen the question can answer it.
         let secret = hex(&compere_seal::random::<16>());
         let (id, next_gap) = match route {
@@ -167,32 +195,33 @@ impl BackChannel {
                 None => std::future::pending().await,
             }
         };
-        let params = question.params().map_err(|error| failed(&error.to_string()))?;
         let answer = self.expect_answer(id.clone());
-        call.outbox().send(Request::new(id.clone(), method, params));
+        send(Request::new(id.clone(), method, params).into());
 
         let mut withdrawal = WithdrawOnDrop { channel: self, id: Some(id.clone()) };
-        let reason = tokio::select! {
+        let error = tokio::select! {
             answer = answer => match answer {
                 Ok(outcome) => {
                     withdrawal.id = None;
-                    let answer = outcome.map_err(|error| failed(&excerpt(&error.message)))?;
-                    return answer.decode().map_err(|error| failed(&describe_json_error(&error)));
+                    return Ok(outcome);
                 }
-                Err(_) => "the connection is closing.".into(),
+                // This is the code of what may work when it is tried again.
+                Err(_) => ErrorObject::internal(unanswered(method, "the connection is closing.").message),
             },
-            () = gap => {
-                "its answer may have been lost between replicas. Nothing was done; call again.".into()
-            }
-            () = tokio::time::sleep_until(deadline) => {
-                let timeout = call.core().settings().round_timeout;
-                format!("nothing came in {timeout:?}. To wait longer, raise `round_timeout`.")
+            () = gap => unanswered(
+                method,
+                "its answer may have been lost between replicas. Nothing was done; call again.",
+            ),
+            () = tokio::time::sleep_until(deadline.at) => {
+                let timeout = deadline.timeout;
+                let reason = format!("nothing came in {timeout:?}. To wait longer, raise `round_timeout`.");
+                unanswered(method, &reason)
             }
         };
-        // The call's own stream is still open, so the withdrawal goes there.
+        // The stream that the question went out on is still open, so the withdrawal goes there.
         withdrawal.id = None;
-        call.outbox().send(cancellation(id));
-        Err(failed(&reason))
+        send(cancellation(id));
+        Err(error)
     }
 
     /// The answer to the question `id`. It fails if the client can no longer give one.
@@ -205,6 +234,10 @@ impl BackChannel {
         }
         answer
     }
+}
+
+fn unanswered(method: &str, reason: &str) -> ErrorObject {
+    ErrorObject::invalid_request(format!("The client did not answer '{method}': {reason}"))
 }
 
 fn no_back_channel(method: &str, reason: &str) -> ErrorObject {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use compere_types::jsonrpc::{Request, Response};
+use compere_types::jsonrpc::{Params, Request, Response};
 use compere_types::methods::{Initialize, Method, Ping, SetLogLevel, Subscribe, Unsubscribe};
 use compere_types::{
-    DiscoverResult, ErrorObject, ProtocolVersion, RequestId, SetLogLevelParams, UriParams,
+    Change, DiscoverResult, ErrorObject, ProtocolVersion, RequestId, SetLogLevelParams, UriParams,
 };
 use serde::de::DeserializeOwned;
 
@@ -14,7 +14,7 @@ use super::handshake::Handshake;
 use super::news::News;
 use super::state::Edit;
 use super::{InUse, Retention, Session, Sessions};
-use crate::core::{Call, Held, Peer, Reply, Running};
+use crate::core::{Answer, Call, Peer, Reply, admit_resource};
 
 impl Sessions {
     /// What is known of the client that sent `request`, or `None` if it has skipped the handshake.
@@ -43,28 +43,57 @@ impl Sessions {
         Ok(Some(peer))
     }
 
-    /// Starts `call`. `why_only_the_response` is what its transport said, if it can send no more.
-    pub(crate) fn run(
+    /// Answers `call`. `why_only_the_response` is what its transport said, if it can send no more.
+    pub(crate) fn answer(
         self: &Arc<Self>,
         session: &InUse,
-        call: Call,
+        mut call: Call,
         why_only_the_response: Option<&'static str>,
-    ) -> Running {
+    ) -> Answer {
         let sessions = self.clone();
-        let in_use = session.clone();
-        Running::with(call, Some(session.in_flight()), |mut call| {
-            Box::pin(async move {
-                let route = sessions.route_of_answers(&in_use, why_only_the_response);
-                let reply = in_use.back_channel.converse(&mut call, route).await?;
-                match call.method() {
-                    Initialize::NAME | SetLogLevel::NAME | Subscribe::NAME | Unsubscribe::NAME => {
-                        // Boxed, so that other calls do not carry the room for this.
-                        Box::pin(sessions.remember(&in_use, &call, reply)).await
-                    }
-                    _ => Ok(reply),
+        let session = session.clone();
+        let changes_the_session = matches!(
+            call.method(),
+            Initialize::NAME | SetLogLevel::NAME | Subscribe::NAME | Unsubscribe::NAME
+        );
+        if !changes_the_session {
+            return Box::pin(async move {
+                let route = sessions.route_of_answers(&session, why_only_the_response);
+                session.back_channel.converse(&mut call, route).await
+            });
+        }
+        // A client may subscribe and unsubscribe without waiting, and the later must win.
+        Box::pin(session.edits.take().run(async move {
+            let route = sessions.route_of_answers(&session, why_only_the_response);
+            let reply = session.back_channel.converse(&mut call, route).await?;
+            sessions.remember(&session, &call, reply).await
+        }))
+    }
+
+    /// Shows the sources each subscription of `session` that another replica has admitted, for as
+    /// long as this is polled. What they watch for it then runs where the session's stream is.
+    pub(crate) async fn adopt_subscriptions(session: &Session, new_call: impl Fn(Request) -> Call) {
+        loop {
+            let wanted = session.state().interest().all();
+            for change in wanted {
+                let Change::Resource(uri) = &change else { continue };
+                if session.holds(uri) {
+                    continue;
                 }
-            })
-        })
+                let params = Params::encode(&UriParams::new(uri)).unwrap_or_default();
+                match admit_resource(new_call(Request::new("adopted", Subscribe::NAME, params)))
+                    .await
+                {
+                    Ok(Reply::Subscription(admitted)) => session.hold(uri, admitted.take_held()),
+                    refusal => tracing::warn!(?refusal, "A subscription is not watched here"),
+                }
+                // The client may have unsubscribed meanwhile.
+                if !session.state().interest().contains(&change) {
+                    session.release(uri);
+                }
+            }
+            session.has_new_subscription.notified().await;
+        }
     }
 
     /// Hands a client's response to the question that waits for it, on whichever replica.
@@ -86,7 +115,11 @@ impl Sessions {
         }
     }
 
-    fn route_of_answers(&self, session: &Session, transport: Option<&'static str>) -> Route<'_> {
+    pub(super) fn route_of_answers(
+        &self,
+        session: &Session,
+        transport: Option<&'static str>,
+    ) -> Route<'_> {
         match (session.retention(), transport) {
             (Retention::Nothing, _) => Route::None("The server is `sessionless`; turn that off."),
             (Retention::OnlyTheHandshake, _) => Route::None(
@@ -140,7 +173,7 @@ impl Sessions {
                 let UriParams { uri, .. } = decode(call)?;
                 settings.check_uri(&uri)?;
                 session.state().interest().remove_resource(&uri);
-                session.hold(&uri, Held::new());
+                session.release(&uri);
                 Edit::Unsubscribe(uri)
             }
         };

@@ -6,7 +6,9 @@
 
 mod back_channel;
 mod calls;
+mod handle;
 mod handshake;
+mod mailbox;
 mod news;
 mod notifications;
 mod resume;
@@ -14,12 +16,14 @@ mod session;
 mod single_stream;
 mod state;
 mod store;
+mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use compere_types::ProtocolVersion;
 
+pub use self::handle::SessionHandle;
 pub use self::resume::StreamItem;
 pub(crate) use self::resume::{EventId, ResumeSettings, Resumption, unnumbered};
 use self::session::SessionFactory;
@@ -27,6 +31,7 @@ pub(crate) use self::session::{InUse, Retention, Session};
 pub(crate) use self::single_stream::SingleStreams;
 use self::store::{MemoryStore, SealedStore, SessionTable, SharedStore};
 pub(crate) use self::store::{SessionStore, StoreKind};
+pub(crate) use self::turns::Turn;
 use crate::background::Background;
 use crate::changes::{ChangeSettings, Changes};
 use crate::core::{Caps, Core, Peer, SessionHook};
@@ -117,6 +122,23 @@ impl Sessions {
         let session = self.start(Retention::Nothing);
         session.state().initialize(Peer { capabilities, ..Peer::unknown(version) }, &[]);
         session
+    }
+
+    /// Fails the questions of stored sessions, unless another replica can take their answers. A
+    /// process that has stopped taking requests calls this.
+    pub(crate) fn fail_unanswerable_questions(&self) {
+        if self.changes.bus().is_none() {
+            for session in self.table.busy() {
+                session.fail_questions();
+            }
+        }
+    }
+
+    /// Ends the calls of stored sessions, each with an error.
+    pub(crate) fn stop_calls(&self) {
+        for session in self.table.busy() {
+            session.in_flight().stop_all();
+        }
     }
 
     /// Forgets the sessions that nothing is using, if a hook waits to hear of their end. A process

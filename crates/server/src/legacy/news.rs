@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use compere_types::jsonrpc::Response;
+use compere_types::jsonrpc::{Packet, Response};
 use compere_types::{ErrorObject, RawJson, RequestId};
 use serde::{Deserialize, Serialize};
 
 use super::state::Edit;
 use super::store::{SessionKey, SessionTable, fields};
 use crate::changes::SessionListener;
-use crate::core::{Core, Held};
+use crate::core::Core;
 
 /// Something for whichever replica holds a call or a stream of the session.
 ///
@@ -32,6 +32,8 @@ pub(crate) enum News {
     /// There is more in the log that the session's single stream reads.
     Mail,
     Closed,
+    /// A message for the session's stream of notifications, as text.
+    Send(String),
 }
 
 impl News {
@@ -56,12 +58,12 @@ fn receive(table: &SessionTable, core: &Core, key: SessionKey, news: News, is_ow
         News::StreamOpened(claim) => session.state().hear_claim(claim, is_own),
         News::Edited { field, value } => {
             let Some(edit) = fields::decode(&field, value.as_deref(), core) else { return };
-            if let Edit::Unsubscribe(uri) = &edit
-                && !is_own
-            {
-                session.hold(uri, Held::new());
+            session.state().hear_edit(edit.clone(), is_own);
+            match edit {
+                Edit::Subscribe(_) if !is_own => session.has_new_subscription.notify_one(),
+                Edit::Unsubscribe(uri) if !is_own => session.release(&uri),
+                _ => {}
             }
-            session.state().hear_edit(edit, is_own);
         }
         _ if is_own => {}
         News::Answered { id, outcome } => {
@@ -69,6 +71,15 @@ fn receive(table: &SessionTable, core: &Core, key: SessionKey, news: News, is_ow
         }
         News::Cancelled(id) => {
             session.in_flight().cancel(&id);
+        }
+        News::Send(json) => {
+            let has_stream = session.state().has_stream();
+            if has_stream
+                && let Packet::One(Ok(message)) =
+                    Packet::parse(json.into(), &core.settings().limits)
+            {
+                session.back_channel.mailbox.push(message);
+            }
         }
         News::Mail => session.has_mail.notify_one(),
         News::Closed => table.remove(key),

@@ -1,4 +1,4 @@
-//! The stream of what a session is sent between calls: changes, and withdrawals of questions.
+//! The stream of what a session is sent between calls: changes, and what is in its mailbox.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use compere_types::ErrorObject;
-use compere_types::jsonrpc::Notification;
+use compere_types::jsonrpc::{Message, Notification};
 use futures_util::{Stream, StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
@@ -52,7 +52,7 @@ impl Sessions {
         self: Arc<Self>,
         session: InUse,
         stop: CancellationToken,
-    ) -> impl Stream<Item = Notification> + Send + 'static {
+    ) -> impl Stream<Item = Message> + Send + 'static {
         let open = move || {
             if session.is_closed() || stop.is_cancelled() {
                 return None;
@@ -89,19 +89,16 @@ impl Notifications {
 }
 
 impl Stream for Notifications {
-    type Item = Notification;
+    type Item = Message;
 
-    fn poll_next(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Notification>> {
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Message>> {
         if let Some(missed) = self.missed.pop_front() {
-            return Poll::Ready(Some(missed));
+            return Poll::Ready(Some(missed.into()));
         }
-        // A stream that has been replaced must not take the withdrawals, or their wake-up.
+        // A stream that has been replaced must not take the mail, or its wake-up.
         match self.changes.poll_next_unpin(context) {
-            Poll::Pending => self.session.back_channel.withdrawn.poll_pop(context),
-            change_or_end => change_or_end,
+            Poll::Pending => self.session.back_channel.mailbox.poll_pop(context),
+            Poll::Ready(change) => Poll::Ready(change.map(Message::from)),
         }
     }
 }

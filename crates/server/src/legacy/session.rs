@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::back_channel::BackChannel;
 use super::state::SessionState;
 use super::store::SessionKey;
+use super::turns::Turns;
 use crate::background::Background;
 use crate::core::{Caps, Held, InFlight, Peer, SessionHook, SessionId};
 
@@ -24,8 +25,14 @@ pub(crate) struct Session {
     activity: Mutex<Activity>,
     in_flight: Arc<InFlight>,
     pub(super) back_channel: BackChannel,
-    /// What lives as long as each subscription, by URI.
+    /// The order of the calls that change what the session remembers.
+    pub(super) edits: Turns,
+    /// The order in which calls start, for a server that only passes them on.
+    pub(crate) starts: Turns,
+    /// What lives as long as each subscription that this process has admitted, by URI.
     held: Mutex<HashMap<String, Held>>,
+    /// Woken when another replica has admitted a subscription.
+    pub(super) has_new_subscription: Notify,
     /// Woken when another replica has left a message for the session's single stream.
     pub(super) has_mail: Notify,
     hooks: Option<Arc<Hooks>>,
@@ -79,7 +86,10 @@ impl SessionFactory {
             activity: Mutex::new(Activity::IdleSince(Instant::now())),
             in_flight: InFlight::new(self.caps),
             back_channel: BackChannel::default(),
+            edits: Turns::default(),
+            starts: Turns::default(),
             held: Mutex::default(),
+            has_new_subscription: Notify::new(),
             has_mail: Notify::new(),
             hooks: self.hooks.clone(),
         })
@@ -113,10 +123,16 @@ impl Session {
         self.state().is_closed()
     }
 
-    /// Cancels the session's calls and ends its stream of changes.
+    /// Says that the client has the answer to its `initialize`, and can now be sent more.
+    pub(crate) fn end_handshake(&self) {
+        self.back_channel.mailbox.release();
+    }
+
+    /// Cancels the session's calls and questions, and ends its stream of changes.
     pub(crate) fn close(&self) {
         self.state().close();
         self.in_flight.cancel_all();
+        self.back_channel.close();
     }
 
     /// Fails the open questions and any later ones, since no answer can arrive.
@@ -139,11 +155,16 @@ impl Session {
     /// Keeps `values` for the subscription to `uri`, in place of any that it had.
     pub(super) fn hold(&self, uri: &str, values: Held) {
         // The values are an author's, and must not be dropped under the lock.
-        let _replaced = if values.is_empty() {
-            lock(&self.held).remove(uri)
-        } else {
-            lock(&self.held).insert(uri.to_owned(), values)
-        };
+        let _replaced = lock(&self.held).insert(uri.to_owned(), values);
+    }
+
+    /// Drops what is kept for the subscription to `uri`.
+    pub(super) fn release(&self, uri: &str) {
+        let _released = lock(&self.held).remove(uri);
+    }
+
+    pub(super) fn holds(&self, uri: &str) -> bool {
+        lock(&self.held).contains_key(uri)
     }
 
     /// When it was last used, or `None` if it is in use now.

@@ -8,7 +8,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use compere_transport::__private::lock;
-use compere_types::jsonrpc::Message;
 use compere_types::{ErrorObject, Principal};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
@@ -171,7 +170,7 @@ impl OpenStream {
             tokio::select! {
                 biased;
                 notification = notification => match notification {
-                    Some(notification) => return Some(Message::from(notification).encode()),
+                    Some(notification) => return Some(notification.encode()),
                     None => {
                         self.notifications = None;
                         self.streams.take_no_more_calls(&self.session);

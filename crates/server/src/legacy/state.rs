@@ -82,6 +82,11 @@ impl SessionState {
         matches!(self.phase, Phase::Closed)
     }
 
+    /// Whether this replica holds the session's stream of notifications.
+    pub(super) fn has_stream(&self) -> bool {
+        self.stream.is_some()
+    }
+
     /// The handshake as it is stored, once there has been one.
     pub(super) fn handshake(&self) -> Option<Handshake> {
         let mut lists = vec![Change::Tools, Change::Prompts, Change::Resources];

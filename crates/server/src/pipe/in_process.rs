@@ -1,45 +1,59 @@
 //! A server as something that a client in the same process connects to.
 
 use std::future::ready;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use compere_transport::{BoxFuture, Connect, Error, Exchange, Hints, Incoming, Replies};
+use compere_transport::__private::lock;
+use compere_transport::{
+    BoxFuture, CloseReason, Connect, Error, Exchange, Hints, Incoming, Replies,
+};
 use compere_types::jsonrpc::{Limits, Message, Packet, Request};
-use futures_util::{FutureExt, Stream, StreamExt};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 
 use crate::{Connection, Endpoint, Event, RequestContext, Server};
 
 impl Connect for Server {
     fn connect(&self, _: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
         let connection = Endpoint::in_process(self.clone()).connect(RequestContext::new());
-        ready(Ok(Arc::new(InProcess(connection)) as _)).boxed()
+        ready(Ok(Arc::new(InProcess(Mutex::new(Some(Arc::new(connection))))) as _)).boxed()
     }
 }
 
-struct InProcess(Connection);
+/// The connection, until the client closes it. Only dropping it ends its session.
+struct InProcess(Mutex<Option<Arc<Connection>>>);
+
+impl InProcess {
+    fn connection(&self) -> Result<Arc<Connection>, Error> {
+        let connection = lock(&self.0).clone();
+        connection.ok_or_else(|| Error::closed(CloseReason::ByClient, "the client closed it"))
+    }
+}
 
 impl Exchange for InProcess {
     fn call(&self, request: Request, _: Hints) -> Replies {
-        messages(self.0.receive(Packet::One(Ok(request.into())))).map(Ok).boxed()
+        match self.connection() {
+            Ok(open) => messages(open.receive(Packet::One(Ok(request.into())))).map(Ok).boxed(),
+            Err(closed) => stream::iter([Err(closed)]).boxed(),
+        }
     }
 
     fn send(&self, message: Message) -> BoxFuture<'_, Result<(), Error>> {
         // A notification or a response has no events.
-        drop(self.0.receive(Packet::One(Ok(message))));
-        ready(Ok(())).boxed()
+        ready(self.connection().map(|open| drop(open.receive(Packet::One(Ok(message)))))).boxed()
     }
 
     fn incoming(&self) -> BoxFuture<'_, Incoming> {
-        ready(messages(self.0.notifications()).boxed()).boxed()
+        let notifications = self.connection().map(|open| messages(open.notifications()));
+        ready(stream::iter(notifications).flatten().boxed()).boxed()
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
-        self.0.close();
+        let _closed = lock(&self.0).take();
         ready(()).boxed()
     }
 
     fn is_closed(&self) -> bool {
-        self.0.is_closed()
+        lock(&self.0).as_ref().is_none_or(|connection| connection.is_closed())
     }
 }
 

@@ -4,12 +4,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use compere::server::{Endpoint, ServerBuilder, SessionId};
+use compere::types::ErrorCode;
 use compere::{Call, Server, Tool};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-use crate::support::{LEGACY, Web, Wire, initialize, modern, request, settles};
+use crate::support::{LEGACY, Runs, Web, Wire, initialize, modern, request, settles, shop};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -144,4 +145,37 @@ async fn at_shutdown_a_connection_answers_what_it_has_and_closes() {
         assert_eq!(wire.line().await, None);
     });
     assert_eq!(started.elapsed(), MINUTE / 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_outlasts_a_shutdown_is_answered_and_its_sessions_hook_runs() {
+    let (server, mut endings) = tracking();
+    let server = server.tool(Tool::new("hang", std::future::pending::<String>)).build().unwrap();
+    let endpoint = Endpoint::new(server);
+    let (wire, far) = Wire::new();
+    let serving = tokio::spawn(endpoint.connect(Default::default()).serve(far));
+    wire.send(modern(1, "tools/call", json!({ "name": "hang" }))).await;
+    sleep(MINUTE).await;
+
+    endpoint.shut_down(MINUTE, async { serving.await.unwrap().unwrap() }).await;
+    assert!(endings.try_recv().is_ok());
+    assert_eq!(wire.receive().await["error"]["code"], ErrorCode::INTERNAL_ERROR.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_open_legacy_question_does_not_hold_up_a_shutdown() {
+    let runs = Runs::default();
+    let server = shop(&runs).build().unwrap();
+    let web = Web::of(&server).session(LEGACY).await;
+    let mut answer = web.post(request(1, "tools/call", json!({ "name": "buy" }))).await;
+    assert_eq!(answer.message().await["method"], "elicitation/create");
+    drop(web);
+
+    let started = Instant::now();
+    let endpoint = Endpoint::new(server);
+    tokio::join!(endpoint.shut_down(MINUTE, async {}), async {
+        assert_eq!(answer.message().await["method"], "notifications/cancelled");
+        assert_eq!(answer.message().await["error"]["code"], ErrorCode::INTERNAL_ERROR.0);
+    });
+    assert_eq!((started.elapsed(), runs.count()), (Duration::ZERO, 0));
 }

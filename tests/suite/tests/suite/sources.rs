@@ -1,12 +1,15 @@
 //! Tools, resources and prompts that are looked up at run time.
 
+use std::time::Duration;
+
 use compere::server::{Page, Reply, Source, Subscription};
 use compere::types::{ErrorCode, PromptInfo, ResourceInfo, SubscriptionFilter, ToolInfo};
 use compere::{Args, Call, HandlerError, Prompt, Resource, Server, Tool};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Signal, Web, agreeing, assert_has, confirm, matrix, modern, protocol_error, settles,
+    LEGACY, Signal, Web, Wire, agreeing, assert_has, confirm, initialize, matrix, modern,
+    protocol_error, request, settles,
 };
 
 /// Five reports for each caller, two to a page. Each tool, resource and prompt is one report.
@@ -55,7 +58,7 @@ impl Source for Reports {
         call: &Call,
         cursor: Option<&str>,
     ) -> Result<Page<ToolInfo>, HandlerError> {
-        page(call, cursor, |name| tool(&name).describe(call).unwrap())
+        page(call, cursor, |name| tool(&name).describe(call).unwrap().unwrap())
     }
 
     async fn list_prompts(
@@ -103,6 +106,9 @@ impl Source for Reports {
     ) -> Result<(), HandlerError> {
         if subscription.filter.uris().iter().any(|uri| uri == "report://secret") {
             return Err(HandlerError::not_found("No such report"));
+        }
+        if subscription.filter.uris().iter().any(|uri| uri == "report://slow") {
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
         subscription.hold(GiveOnDrop(self.unwatched.clone()));
         Ok(())
@@ -183,4 +189,42 @@ async fn each_caller_has_their_own_items_and_their_headers_are_checked() {
     assert_eq!(lying.refusal().await, (400, ErrorCode::HEADER_MISMATCH.0));
     let mut honest = ada.header("mcp-param-year", "2026").post_modern(call).await;
     assert_eq!(honest.message().await["result"]["resultType"], "input_required");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unsubscribe_undoes_a_subscribe_that_was_sent_first_and_is_slower() {
+    let reports = Reports::default();
+    let server = server(&reports).build().unwrap();
+    let wire = Wire::to(&server);
+    wire.ask(initialize(LEGACY)).await;
+    for (id, method) in [(1, "resources/subscribe"), (2, "resources/unsubscribe")] {
+        wire.send(request(id, method, json!({ "uri": "report://slow" }))).await;
+    }
+    for _ in 0..2 {
+        assert_eq!(wire.receive().await["result"], json!({}));
+    }
+    assert!(reports.unwatched.is_given());
+    server.resource_updated("report://slow");
+    wire.assert_idle().await;
+}
+
+#[tokio::test]
+async fn a_sources_tool_that_is_hidden_without_its_scopes_is_not_described() {
+    struct Payroll;
+    impl Source for Payroll {
+        async fn list_tools(
+            &self,
+            call: &Call,
+            _: Option<&str>,
+        ) -> Result<Page<ToolInfo>, HandlerError> {
+            let mut page = Page::default();
+            page.extend(tool("open").describe(call)?);
+            page.extend(tool("secret").scopes(["pay"]).hide_without_scopes().describe(call)?);
+            Ok(page)
+        }
+    }
+    let web = Web::start(Server::builder("t", "1").source(Payroll)).as_user(Some("ada"));
+    let listed = web.post_modern(modern(1, "tools/list", json!({}))).await.message().await;
+    let tools = listed["result"]["tools"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(tools.iter().map(|tool| &tool["name"])), ["open"]);
 }

@@ -1,11 +1,12 @@
 //! The items of lists, without the fields that a revision lacks, and encoded once for each.
 
 use compere_types::{
-    Feature, Implementation, PromptInfo, ProtocolVersion, ResourceInfo, ResourceTemplateInfo,
-    ToolInfo,
+    Feature, Implementation, PromptInfo, ProtocolVersion, RawJson, ResourceInfo,
+    ResourceTemplateInfo, ToolInfo,
 };
 use serde::Serialize;
 
+use super::patch;
 use crate::core::reply::Listed;
 
 pub(crate) trait Listable: Clone + Serialize {
@@ -15,9 +16,15 @@ pub(crate) trait Listable: Clone + Serialize {
 impl<T: Listable> Listed<T> {
     pub(crate) fn text(&self, version: ProtocolVersion) -> &str {
         self.encoded[version as usize].get_or_init(|| {
+            let encode = |info: &T| RawJson::encode(info).expect("a listed item always serialises");
             let mut info = self.info.clone();
             info.fit(version);
-            serde_json::to_string(&info).expect("a listed item always serialises").into()
+            let text = match &self.relayed {
+                None => encode(&info),
+                Some((original, revision)) if *revision <= version => original.clone(),
+                Some((original, _)) => patch(original, &encode(&self.info), &encode(&info)),
+            };
+            text.as_str().into()
         })
     }
 }

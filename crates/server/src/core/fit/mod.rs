@@ -2,6 +2,7 @@
 
 mod content;
 mod lists;
+mod patch;
 mod question;
 
 use std::sync::Arc;
@@ -9,10 +10,11 @@ use std::sync::Arc;
 use compere_types::__private::encode_tool_result;
 use compere_types::{
     CacheScope, CallToolResult, Content, ErrorCode, ErrorObject, Feature, Implementation,
-    InitializeResult, JsonObject, ProtocolVersion, RawJson, meta,
+    InitializeResult, JsonObject, ProtocolVersion, RawJson, RawObject, meta,
 };
 
 pub(crate) use self::lists::Listable;
+pub(super) use self::patch::patch;
 pub(crate) use self::question::{fit_answer, fit_question};
 use crate::core::{Page, Reply};
 
@@ -78,11 +80,14 @@ impl ReplyEncoder {
             Reply::Discover(mut result) if is_modern => {
                 fit_cache_hint(&mut result.ttl_ms, &mut result.cache_scope, version);
                 let info = serde_json::to_value(&self.info)?;
-                result.meta.get_or_insert_default().insert(meta::SERVER_INFO.into(), info);
+                result.meta.get_or_insert_default().entry(meta::SERVER_INFO).or_insert(info);
                 finish!(result, "complete")
             }
             Reply::Discover(result) => {
-                let info = lists::fit_implementation(self.info.clone(), version);
+                let named = result.meta.and_then(|mut members| members.remove(meta::SERVER_INFO));
+                let info = named.and_then(|info| serde_json::from_value(info).ok());
+                let info = info.unwrap_or_else(|| self.info.clone());
+                let info = lists::fit_implementation(info, version);
                 let mut initialized =
                     InitializeResult::new(version.as_str(), result.capabilities, info);
                 initialized.instructions = result.instructions;
@@ -93,20 +98,30 @@ impl ReplyEncoder {
             Reply::Templates(page) => self.page("resourceTemplates", &page, version),
             Reply::Prompts(page) => self.page("prompts", &page, version),
             Reply::Subscription(_) => self.reply(Reply::empty(), version),
-            Reply::Other(mut members) => {
-                let kind = members.remove(RESULT_TYPE);
-                let mut meta = members.decode_key("_meta")?;
-                let is_signed = self.sign(&mut meta, version);
-                match meta {
-                    Some(meta) => members.insert("_meta", serde_json::Value::from(meta)),
-                    None => drop(members.remove("_meta")),
-                }
-                let kind = kind.as_ref().and_then(RawJson::to_str).unwrap_or("complete".into());
-                let mut text = members.to_json().to_string();
-                text.pop();
-                Ok(self.close(text, &kind, is_signed, version))
-            }
+            Reply::Other(members) => self.other(members, version),
         }
+    }
+
+    /// Encodes a result that has no type. Its members stay as they are, and where they are.
+    fn other(
+        &self,
+        mut members: RawObject,
+        version: ProtocolVersion,
+    ) -> serde_json::Result<RawJson> {
+        if !version.has(Feature::Stateless) {
+            members.remove(RESULT_TYPE);
+            return Ok(members.to_json());
+        }
+        if members.get_str(RESULT_TYPE).is_none() {
+            members.insert(RESULT_TYPE, "complete");
+        }
+        let mut meta = members.get("_meta").map(RawJson::members).transpose()?.unwrap_or_default();
+        if meta.get(meta::SERVER_INFO).is_none() {
+            let brief = Implementation::new(&self.info.name, &self.info.version);
+            meta.insert(meta::SERVER_INFO, RawJson::encode(&brief)?);
+            members.insert("_meta", meta.to_json());
+        }
+        Ok(members.to_json())
     }
 
     /// Names the server in a `_meta` that the handler set, and says whether there was one.

@@ -6,13 +6,16 @@ use super::{Entry, Guarded, Item, Prompt, Resource, Tool};
 use crate::core::{BuildError, Call, HandlerError, Reply};
 
 impl Tool {
-    /// The tool as a list shows it, with its schemas, for a [`Source`](crate::Source).
+    /// The tool as a list shows it, with its schemas, for a [`Source`](crate::Source). It is
+    /// `None` if the tool is hidden from this caller, for lack of its scopes.
     ///
     /// # Errors
     /// The faults that `build()` would find. They go to the log, and not to the client.
-    pub fn describe(self, call: &Call) -> Result<ToolInfo, HandlerError> {
+    pub fn describe(self, call: &Call) -> Result<Option<ToolInfo>, HandlerError> {
         match prepare(self.into(), call)? {
-            Entry::Tool(tool) => Ok(tool.listed.info.clone()),
+            Entry::Tool(tool) => {
+                Ok(tool.access().is_listed_for(call).then(|| tool.listed.info.clone()))
+            }
             _ => unreachable!("a tool is prepared as a tool"),
         }
     }
@@ -26,9 +29,11 @@ impl Tool {
 
 impl Prompt {
     /// As [`Tool::describe`].
-    pub fn describe(self, call: &Call) -> Result<PromptInfo, HandlerError> {
+    pub fn describe(self, call: &Call) -> Result<Option<PromptInfo>, HandlerError> {
         match prepare(self.into(), call)? {
-            Entry::Prompt(prompt) => Ok(prompt.listed.info.clone()),
+            Entry::Prompt(prompt) => {
+                Ok(prompt.access().is_listed_for(call).then(|| prompt.listed.info.clone()))
+            }
             _ => unreachable!("a prompt is prepared as a prompt"),
         }
     }

@@ -182,7 +182,7 @@ impl Resumption {
         if may_have_missed {
             notifications = notifications.catching_up();
         }
-        let events = notifications.map(|notification| Event::Message(notification.into()));
+        let events = notifications.map(Event::Message);
         // It needs no copy: any replica can start another.
         let patience = NOTIFICATION_PATIENCE.min(self.timeout);
         Ok(self.record(session, NOTIFICATION_STREAM, events, StreamCopy::new(None), patience))

@@ -1,6 +1,7 @@
 //! One session on two replicas, whose backend delays and reorders its answers. Each race is run
 //! with many seeds, on tokio's paused clock.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use compere_types::jsonrpc::{Limits, Packet};
@@ -11,7 +12,10 @@ use http::{Extensions, HeaderMap};
 use serde_json::{Value, json};
 
 use crate::backend::laggy::{LaggyBackend, MOST_LAG};
-use crate::{Endpoint, Events, Fleet, RequestContext, Server, StreamItem};
+use crate::{
+    Call, Endpoint, Events, Fleet, HandlerError, RequestContext, Server, ServerBuilder, Source,
+    StreamItem, Subscription,
+};
 
 const SEEDS: u64 = 200;
 const URI: &str = "app://menu";
@@ -26,10 +30,14 @@ struct Race {
 
 impl Race {
     async fn start(seed: u64) -> Self {
+        Self::between([Server::builder("shop", "1"), Server::builder("shop", "1")], seed).await
+    }
+
+    async fn between(servers: [ServerBuilder; 2], seed: u64) -> Self {
         let backend = LaggyBackend::new(seed);
-        let replicas = [(); 2].map(|()| {
+        let replicas = servers.map(|server| {
             let fleet = Fleet::with_keys([[7; 32]]).backend(backend.clone());
-            let server = Server::builder("shop", "1").dynamic().dangerously_allow_no_validation();
+            let server = server.dynamic().dangerously_allow_no_validation();
             Endpoint::new(server.fleet(fleet).build().unwrap())
         });
         tokio::time::sleep(SETTLE).await;
@@ -118,5 +126,36 @@ async fn of_two_streams_that_open_at_once_exactly_one_gets_a_change() {
         race.acknowledged(0, "resources/subscribe").await;
         let (one, other) = tokio::join!(race.open_stream(seed as usize % 2), race.open_stream(1));
         assert_eq!(race.deliveries(vec![one, other]).await, 1, "seed {seed}");
+    }
+}
+
+/// Each subscription holds a clone of its `Arc`.
+struct Watcher(Arc<()>);
+
+impl Source for Watcher {
+    async fn subscribe(&self, _: &Call, to: &mut Subscription) -> Result<(), HandlerError> {
+        to.hold(self.0.clone());
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_watches_where_the_stream_is_until_the_client_unsubscribes() {
+    for seed in 0..SEEDS {
+        let watchers = [Arc::new(()), Arc::new(())];
+        // The test has one clone, and the source another.
+        let watches = || watchers.each_ref().map(|watcher| Arc::strong_count(watcher) - 2);
+        let servers = watchers.clone().map(|it| Server::builder("shop", "1").source(Watcher(it)));
+        let race = Race::between(servers, seed).await;
+        let (stream, ()) =
+            tokio::join!(race.open_stream(1), race.acknowledged(0, "resources/subscribe"));
+        let reading = tokio::spawn(stream.count());
+        tokio::time::sleep(SETTLE).await;
+        assert_eq!(watches()[1], 1, "seed {seed}");
+
+        race.acknowledged(seed as usize % 2, "resources/unsubscribe").await;
+        tokio::time::sleep(SETTLE).await;
+        assert_eq!(watches(), [0, 0], "seed {seed}");
+        reading.abort();
     }
 }

@@ -55,7 +55,8 @@ impl Rows {
                 // The bus reports an outage, and a row outlasts one turn that is missed.
                 let _ = self.backend.load(&self.name(key), keep).await;
             };
-            stream::iter(self.table.busy()).for_each_concurrent(RENEWALS_AT_ONCE, renew).await;
+            let busy: Vec<_> = self.table.busy().iter().filter_map(|it| it.key()).collect();
+            stream::iter(busy).for_each_concurrent(RENEWALS_AT_ONCE, renew).await;
         }
     }
 }

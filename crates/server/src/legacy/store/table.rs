@@ -117,12 +117,12 @@ impl SessionTable {
     }
 
     /// The sessions that have a call or a stream open here.
-    pub(super) fn busy(&self) -> Vec<SessionKey> {
+    pub(crate) fn busy(&self) -> Vec<Arc<Session>> {
         let mut busy = Vec::new();
         for shard in &self.shards {
-            for (key, entry) in lock(shard).iter() {
+            for entry in lock(shard).values() {
                 if entry.session.idle_since().is_none() {
-                    busy.push(*key);
+                    busy.push(entry.session.clone());
                 }
             }
         }

@@ -1,5 +1,7 @@
 //! Runs the official conformance suite against both fixtures, at each revision that it covers.
 
+pub(crate) mod bridged;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
@@ -109,12 +111,13 @@ fn runs(list: &str) -> Vec<Run> {
 }
 
 impl Run {
-    /// Stricter than the suite: a warning does not pass, and nor does a run that checked nothing.
     fn judge(&self, command: &mut Command) -> Result<()> {
-        let results = tools::scratch("conformance-results")
-            .join(self.role)
-            .join(&self.revision)
-            .join(&self.scenario);
+        self.judge_in(&tools::scratch("conformance-results").join(self.role), command)
+    }
+
+    /// Stricter than the suite: a warning does not pass, and nor does a run that checked nothing.
+    fn judge_in(&self, folder: &Path, command: &mut Command) -> Result<()> {
+        let results = folder.join(&self.revision).join(&self.scenario);
         let _ = fs::remove_dir_all(&results);
         command.args(["--scenario", &self.scenario, "--output-dir"]).arg(&results);
         if self.revision != EXTENSION {

@@ -1,0 +1,69 @@
+//! The flags that hide tools and log calls.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use compere_layers::{Audit, ToolFilter};
+use compere_server::ServerBuilder;
+
+use crate::failure::{Failure, Outcome};
+
+#[derive(Args)]
+#[command(next_help_heading = "Tools")]
+pub(super) struct Policy {
+    /// Offer only the tools that match, such as 'files_*'
+    #[arg(long, value_name = "GLOB")]
+    allow: Vec<String>,
+    /// Hide the tools that match, even if they are allowed
+    #[arg(long, value_name = "GLOB")]
+    deny: Vec<String>,
+    /// Offer only the tools that their server marks as read-only
+    #[arg(long)]
+    read_only: bool,
+    /// Add a line of JSON to this file for each call of a tool
+    #[arg(long, value_name = "FILE")]
+    audit: Option<PathBuf>,
+}
+
+pub(super) struct Layers {
+    audit: Option<Audit>,
+    filter: Option<ToolFilter>,
+}
+
+impl Policy {
+    pub(super) fn layers(&self) -> Outcome<Layers> {
+        let filter = self.filter()?;
+        let audit = self.audit.as_ref().map(|path| {
+            Audit::to_file(path).map_err(|error| {
+                Failure::usage(format!("Cannot write to the audit log {}: {error}", path.display()))
+            })
+        });
+        Ok(Layers { audit: audit.transpose()?, filter })
+    }
+
+    fn filter(&self) -> Outcome<Option<ToolFilter>> {
+        if self.allow.is_empty() && self.deny.is_empty() && !self.read_only {
+            return Ok(None);
+        }
+        let mut filter = ToolFilter::new();
+        for glob in &self.allow {
+            filter = filter.allow(glob).map_err(Failure::usage)?;
+        }
+        for glob in &self.deny {
+            filter = filter.deny(glob).map_err(Failure::usage)?;
+        }
+        Ok(Some(if self.read_only { filter.read_only() } else { filter }))
+    }
+}
+
+impl Layers {
+    pub(super) fn add_to(self, mut server: ServerBuilder) -> ServerBuilder {
+        if let Some(audit) = self.audit {
+            server = server.layer(audit);
+        }
+        if let Some(filter) = self.filter {
+            server = server.layer(filter);
+        }
+        server
+    }
+}

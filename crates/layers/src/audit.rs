@@ -1,0 +1,162 @@
+//! Writes one line for each call of a tool, however it ends.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use compere_server::{Call, Next, Reply, from_fn};
+use compere_types::methods::{CallTool, Method};
+use compere_types::{ErrorCode, ErrorObject, excerpt};
+use serde::Serialize;
+use tower_layer::Layer;
+
+/// A layer that writes a line of JSON when a call of a tool ends. The line never has arguments,
+/// results, errors' messages or tokens.
+///
+/// ```json
+/// {"time":"2026-03-01T09:30:00.120Z","caller":"ada","tool":"files_read","outcome":"ok","duration_ms":12}
+/// ```
+///
+/// `time` is when the call began. `caller` is [`Call::identity`], or null.
+///
+/// | `outcome` | The call |
+/// |---|---|
+/// | `ok` | gave a result |
+/// | `failed` | gave a result with `isError` |
+/// | `refused` | named no tool on offer, or was turned down as invalid or not allowed |
+/// | `error` | ended in any other protocol error, such as a time-out |
+/// | `cancelled` | was given up by its caller, or stopped by a shutdown |
+/// | `input_required` | asked a modern caller a question. Each round has a line |
+/// | `task` | started a task |
+#[derive(Clone)]
+pub struct Audit(Arc<dyn Fn(&str) + Send + Sync>);
+
+#[derive(Serialize, Clone, Copy)]
+#[serde(rename_all = "snake_case")]
+enum Outcome {
+    Ok,
+    Failed,
+    Refused,
+    Error,
+    Cancelled,
+    InputRequired,
+    Task,
+}
+
+#[derive(Serialize)]
+struct Line {
+    time: String,
+    caller: Option<String>,
+    tool: Option<String>,
+    outcome: Outcome,
+    duration_ms: u128,
+}
+
+/// Writes its line when it is dropped, which is all that a cancelled call has.
+struct OpenLine {
+    audit: Audit,
+    line: Line,
+    started: Instant,
+}
+
+impl Audit {
+    /// Gives `write` each line, without a line end. It runs as the call ends, so it must be quick.
+    pub fn new(write: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(write))
+    }
+
+    /// Adds each line to the file at `path`. A new file is for its owner alone. It is opened for each
+    /// line, so it can be rotated by renaming it.
+    ///
+    /// # Errors
+    /// If the file cannot be opened now. A line that cannot be written later goes to the log, at ERROR.
+    pub fn to_file(path: impl AsRef<Path>) -> io::Result<Self> {
+        let path = std::path::absolute(path)?;
+        open_to_append(&path)?;
+        Ok(Self::new(move |line| {
+            // In one write, so that lines from calls side by side do not mix.
+            let whole = format!("{line}\n");
+            let written = open_to_append(&path).and_then(|mut it| it.write_all(whole.as_bytes()));
+            if let Err(error) = written {
+                tracing::error!(%error, ?path, line, "Cannot write to the audit log");
+            }
+        }))
+    }
+
+    async fn run(self, call: Call, next: Next) -> Result<Reply, ErrorObject> {
+        if call.method() != CallTool::NAME {
+            return next.run(call).await;
+        }
+        let line = Line {
+            time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+            caller: call.identity(),
+            tool: call.name().map(|name| excerpt(&name).into_owned()),
+            outcome: Outcome::Cancelled,
+            duration_ms: 0,
+        };
+        let mut open = OpenLine { audit: self, line, started: Instant::now() };
+        let answer = next.run(call.clone()).await;
+        open.line.outcome = outcome(&call, &answer);
+        answer
+    }
+}
+
+fn outcome(call: &Call, answer: &Result<Reply, ErrorObject>) -> Outcome {
+    match answer {
+        _ if call.is_name_unknown() => Outcome::Refused,
+        Ok(Reply::Tool(result)) if result.failed() => Outcome::Failed,
+        Ok(Reply::InputRequired(_)) => Outcome::InputRequired,
+        Ok(Reply::Other(result)) if result.get("taskId").or(result.get("task")).is_some() => {
+            Outcome::Task
+        }
+        Ok(Reply::Other(result)) if result.decode_key("isError").ok() == Some(Some(true)) => {
+            Outcome::Failed
+        }
+        Ok(_) => Outcome::Ok,
+        Err(error) if is_refusal(error) => Outcome::Refused,
+        Err(_) => Outcome::Error,
+    }
+}
+
+fn is_refusal(error: &ErrorObject) -> bool {
+    let codes = [
+        ErrorCode::INVALID_REQUEST,
+        ErrorCode::METHOD_NOT_FOUND,
+        ErrorCode::INVALID_PARAMS,
+        ErrorCode::HEADER_MISMATCH,
+    ];
+    codes.contains(&error.code) || error.required_scopes().is_some()
+}
+
+fn open_to_append(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.create(true).append(true).open(path)
+}
+
+impl Drop for OpenLine {
+    fn drop(&mut self) {
+        self.line.duration_ms = self.started.elapsed().as_millis();
+        if let Ok(line) = serde_json::to_string(&self.line) {
+            (self.audit.0)(&line);
+        }
+    }
+}
+
+impl Layer<Next> for Audit {
+    type Service = Next;
+
+    fn layer(&self, inner: Next) -> Next {
+        let audit = self.clone();
+        from_fn(move |call, next| audit.clone().run(call, next)).layer(inner)
+    }
+}
+
+impl std::fmt::Debug for Audit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Audit").finish_non_exhaustive()
+    }
+}

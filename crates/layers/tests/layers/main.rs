@@ -1,0 +1,16 @@
+//! The filter and the audit log, through the public API.
+
+mod audit;
+mod filter;
+
+use compere::server::ServerBuilder;
+use compere::{Server, Tool};
+
+fn files() -> ServerBuilder {
+    let tool = |name: &'static str| Tool::new(name, move || async move { name });
+    Server::builder("files", "1.0")
+        .tool(tool("files_read").read_only())
+        .tool(tool("files_write"))
+        .tool(tool("files_delete"))
+        .tool(tool("mail_read").read_only())
+}
