@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{ClientCapabilities, JsonObject, Versions, excerpt};
+use crate::{ClientCapabilities, ErrorData, JsonObject, RawJson, Versions, excerpt};
 
 /// The code of a JSON-RPC error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub struct ErrorObject {
     pub message: String,
     /// Details.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub data: Option<Box<Value>>,
+    pub data: Option<ErrorData>,
     /// Fields that this release does not know.
     #[serde(flatten)]
     pub extra: Box<JsonObject>,
@@ -70,10 +70,17 @@ impl ErrorObject {
         Self { code, message: message.into(), data: None, extra: Box::default() }
     }
 
+    /// Reads the `error` of a response, and keeps its details as text.
+    pub(crate) fn read(text: &RawJson) -> serde_json::Result<Self> {
+        let mut members = text.members()?;
+        let data = members.remove("data").filter(|data| !data.is_null());
+        Ok(Self { data: data.map(ErrorData::from), ..members.to_json().decode()? })
+    }
+
     /// Adds details.
     #[must_use]
     pub fn data(mut self, data: Value) -> Self {
-        self.data = Some(Box::new(data));
+        self.data = Some(data.into());
         self
     }
 

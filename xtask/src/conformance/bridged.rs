@@ -19,7 +19,54 @@ struct Impossible {
     reason: &'static str,
 }
 
-const IMPOSSIBLE: &[Impossible] = &[];
+const NO_ROOTS: &str = "the suite sends no token, and a connection that callers share has no roots";
+const NO_KEYS: &str =
+    "it expects the question's key in the fixture, and a legacy question has none";
+
+const IMPOSSIBLE: &[Impossible] = &[
+    Impossible {
+        scenario: "server-sse-polling",
+        client: LEGACY,
+        server: None,
+        reason: "the fixture's tool ends its own HTTP stream, which is not the bridge's",
+    },
+    Impossible {
+        scenario: "input-required-result-basic-list-roots",
+        client: MODERN,
+        server: None,
+        reason: NO_ROOTS,
+    },
+    Impossible {
+        scenario: "input-required-result-multiple-input-requests",
+        client: MODERN,
+        server: None,
+        reason: NO_ROOTS,
+    },
+    Impossible {
+        scenario: "input-required-result-basic-elicitation",
+        client: MODERN,
+        server: Some(LEGACY),
+        reason: NO_KEYS,
+    },
+    Impossible {
+        scenario: "input-required-result-ignore-extra-params",
+        client: MODERN,
+        server: Some(LEGACY),
+        reason: NO_KEYS,
+    },
+    Impossible {
+        scenario: "input-required-result-capability-check",
+        client: MODERN,
+        server: Some(LEGACY),
+        reason: "a legacy server is told of capabilities once, for all who share its connection",
+    },
+    Impossible {
+        scenario: "input-required-result-validate-input",
+        client: MODERN,
+        server: Some(LEGACY),
+        reason: "it leaves a question open, and does not wait for its next call's turn",
+    },
+];
 
 pub(crate) fn check(prefix: &str) -> Result<()> {
     let suite = Npm::install("tests/fixtures/suite")?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use compere_client::{Client, CloseReason, Error};
 use compere_types::methods::SetLogLevel;
 use compere_types::{LogLevel, SetLogLevelParams};
-use tokio::sync::{RwLock, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -18,6 +18,7 @@ use super::capabilities::Handshake;
 use super::flight::Parked;
 use super::lists::KnownTools;
 use super::relays::{BetweenCalls, Router};
+use super::turns::Turns;
 use super::watches::Watches;
 use crate::lock;
 
@@ -29,8 +30,7 @@ pub(super) struct Connection {
     pub(super) router: Arc<Router>,
     pub(super) watches: Watches,
     pub(super) parked: Parked,
-    /// On a shared connection, a call that can be asked holds this alone.
-    pub(super) turns: Arc<RwLock<()>>,
+    pub(super) turns: Turns,
     open: watch::Sender<Option<Arc<Open>>>,
     /// Locked while the connection opens or closes, so that one process has ended before the next
     /// starts.
@@ -71,7 +71,7 @@ impl Connection {
             router: Router::new(is_shared),
             watches: Watches::new(open.subscribe()),
             parked: Parked::default(),
-            turns: Arc::default(),
+            turns: Turns::default(),
             open,
             place: Arc::default(),
             activity: Arc::new(watch::Sender::new(Activity::IdleSince(Instant::now()))),

@@ -9,11 +9,11 @@ use compere_client::Error;
 use compere_server::Call;
 use compere_transport::BoxFuture;
 use compere_types::{ErrorObject, InputKind, InputRequired, RawJson};
-use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{Busy, InUse};
 use super::relays::{Question, Routed, has_rounds};
+use super::turns::Turn;
 use crate::lock;
 
 /// The key of the one question in each round.
@@ -21,7 +21,7 @@ const KEY: &str = "question";
 /// How long a call may be held up by a question that no call can take.
 const STRANDED: Duration = Duration::from_secs(2);
 /// How long the upstream has to end a call whose question was refused, before that is cancelled.
-const WIND_UP: Duration = Duration::from_secs(2);
+pub(super) const WIND_UP: Duration = Duration::from_secs(2);
 /// A server takes in new roots in its own time, and gives no sign that it has.
 const ROOTS_TAKE: Duration = Duration::from_millis(100);
 
@@ -33,26 +33,13 @@ pub(super) enum Step {
     Lacking(ErrorObject),
 }
 
-/// A call's place among the others on a shared connection to a legacy upstream.
-#[derive(Default)]
-pub(super) enum Turn {
-    #[default]
-    None,
-    Alone {
-        _guard: OwnedRwLockWriteGuard<()>,
-    },
-    BesideOthers {
-        _guard: OwnedRwLockReadGuard<()>,
-    },
-}
-
 /// Dropping it cancels the call.
 pub(super) struct Flight {
     result: BoxFuture<'static, Result<RawJson, Error>>,
     routed: Routed,
     /// The question that the caller has not answered yet.
     open: Option<Question>,
-    _turn: Turn,
+    turn: Turn,
 }
 
 /// The flights that wait for an answer, by their tickets.
@@ -66,37 +53,13 @@ struct ParkedFlight {
     _deadline: AbortOnDropHandle<()>,
 }
 
-impl Turn {
-    /// Waits for the turn of `call`, for at most `patience`. After that it goes ahead without one,
-    /// and a question that might then be either of two calls' is refused.
-    pub(super) async fn wait(connection: &InUse, call: &Call, patience: Duration) -> Self {
-        let client = call.client_capabilities();
-        let can_be_asked = client.has(&["elicitation"]) || client.sampling();
-        let take = async || {
-            let turns = connection.turns.clone();
-            if can_be_asked {
-                Self::Alone { _guard: turns.write_owned().await }
-            } else {
-                Self::BesideOthers { _guard: turns.read_owned().await }
-            }
-        };
-        let mut turn = std::pin::pin!(take());
-        if let Ok(turn) = tokio::time::timeout(patience, &mut turn).await {
-            return turn;
-        }
-        // One caller who never answers must not hold up all the others.
-        connection.parked.give_up_older_than(patience / 2);
-        tokio::time::timeout(WIND_UP + WIND_UP / 2, turn).await.unwrap_or_default()
-    }
-}
-
 impl Flight {
     pub(super) fn new(
         result: BoxFuture<'static, Result<RawJson, Error>>,
         routed: Routed,
         turn: Turn,
     ) -> Self {
-        Self { result, routed, open: None, _turn: turn }
+        Self { result, routed, open: None, turn }
     }
 
     /// Runs the round `call`, until the upstream answers or has a question for a modern caller.
@@ -148,6 +111,7 @@ impl Flight {
         let asked = InputRequired::new().ask(KEY, question.request.clone());
         self.open = Some(question);
         self.routed.set_round(None);
+        self.turn.pause();
 
         let ticket = u128::from_be_bytes(compere_seal::random()).to_string();
         let table = Arc::downgrade(&connection.parked.0);
@@ -197,8 +161,14 @@ fn has_failed(result: &Result<RawJson, Error>) -> bool {
 impl Parked {
     /// Takes a flight out, once, and gives the upstream the answer in `call`. Without one, the
     /// question stays open.
-    pub(super) async fn resume(&self, ticket: &str, call: &Call) -> Option<Flight> {
+    pub(super) async fn resume(
+        &self,
+        ticket: &str,
+        call: &Call,
+        connection: &InUse,
+    ) -> Option<Flight> {
         let mut flight = lock(&self.0).remove(ticket)?.flight;
+        flight.turn.resume(connection).await;
         flight.routed.set_round(Some(call.clone()));
         let answers = call.params().fields.get("inputResponses").and_then(|it| it.members().ok());
         if let Some(answer) = answers.as_ref().and_then(|answers| answers.get(KEY))
@@ -216,7 +186,7 @@ impl Parked {
         self.give_up_older_than(Duration::ZERO);
     }
 
-    fn give_up_older_than(&self, age: Duration) {
+    pub(super) fn give_up_older_than(&self, age: Duration) {
         let old: Vec<_> = lock(&self.0).extract_if(|_, it| it.since.elapsed() >= age).collect();
         for (_, parked) in old {
             parked.flight.give_up();

@@ -14,9 +14,10 @@ use serde_json::json;
 use super::callers::Caller;
 use super::capabilities::{Handshake, for_modern_upstream};
 use super::connection::{InUse, Open};
-use super::flight::{Flight, Step, Turn};
+use super::flight::{Flight, Step};
 use super::relays::{Roots, has_rounds};
 use super::routing::Effects;
+use super::turns::Turn;
 use super::upstream::unreadable;
 use super::{RemoteSource, tasks};
 
@@ -51,6 +52,7 @@ impl RemoteSource {
         let open = connection.open(&self.upstream, handshake).await;
         let open = open.map_err(|error| self.upstream.refusal(error))?;
         let revision = open.client.protocol_version();
+        connection.router.note_revision(revision);
         let is_transparent =
             connection.router.transparent_host().is_some() && !revision.is_modern();
         if !is_transparent {
@@ -76,7 +78,7 @@ impl RemoteSource {
         let route = self.route(call).await?;
         let flight = match state {
             Some(ticket) if !route.revision.is_modern() => {
-                let parked = route.connection.parked.resume(&ticket, call).await;
+                let parked = route.connection.parked.resume(&ticket, call, &route.connection).await;
                 parked.ok_or_else(|| self.round_sealer(call).reject("spent"))?
             }
             state => {
@@ -116,7 +118,7 @@ impl RemoteSource {
             logs: !revision.is_modern() || call.log_level().is_some(),
             questions: !revision.is_modern() && methods::name_param(method).is_some(),
         };
-        let mut turn = Turn::None;
+        let mut turn = Turn::default();
         if effects.questions && connection.is_shared {
             turn = Turn::wait(connection, call, settings.queue_timeout).await;
         } else if effects.questions && has_rounds(call) && call.client_capabilities().roots() {
@@ -130,7 +132,7 @@ impl RemoteSource {
             params.meta.insert(meta::PROGRESS_TOKEN, routed.progress_token());
         }
         let mut request = open.client.request_raw(method, params);
-        if tasks::is_method(method) {
+        if tasks::NAMED_IN_A_HEADER.contains(&method) {
             request = request.name_param(tasks::ID);
         }
         let request = request.timeout(settings.timeout).total_timeout(Duration::MAX);

@@ -17,6 +17,7 @@ mod routing;
 mod source;
 mod subscribe;
 mod tasks;
+mod turns;
 mod upstream;
 mod watches;
 

@@ -13,7 +13,8 @@ use compere_transport::BoxFuture;
 use compere_types::jsonrpc::{Notification, Request};
 use compere_types::methods::{self, Cancelled, ListRoots, Logged, Method, Notice, Progressed};
 use compere_types::{
-    Change, ErrorCode, ErrorObject, InputKind, InputRequest, LogLevel, RawJson, meta,
+    Change, ErrorCode, ErrorObject, InputKind, InputRequest, LogLevel, ProtocolVersion, RawJson,
+    meta,
 };
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
@@ -43,6 +44,8 @@ struct State {
     host: Option<Host>,
     questions: VecDeque<Question>,
     roots: Roots,
+    /// The upstream's, once a call has found it out.
+    revision: Option<ProtocolVersion>,
 }
 
 struct Host {
@@ -85,6 +88,10 @@ impl Router {
     pub(super) fn note_owner(&self, call: &Call, is_transparent: bool) {
         lock(&self.state).host =
             call.session_handle().map(|handle| Host { handle, is_transparent });
+    }
+
+    pub(super) fn note_revision(&self, revision: ProtocolVersion) {
+        lock(&self.state).revision = Some(revision);
     }
 
     pub(super) fn transparent_host(&self) -> Option<SessionHandle> {
@@ -157,8 +164,9 @@ impl Router {
         owner: Option<u64>,
     ) -> Result<Answer, ErrorObject> {
         let mut state = lock(&self.state);
+        let revision = state.revision.unwrap_or(ProtocolVersion::LATEST_LEGACY);
         if let Some(host) = state.own_session(owner) {
-            return Ok(ask_at_once(host, request));
+            return Ok(ask_at_once(host, request, revision));
         }
         let owner = match owner {
             _ if self.is_shared && request.method() == ListRoots::NAME => {
@@ -176,7 +184,7 @@ impl Router {
         {
             return match question.lacking(&call.client_capabilities()) {
                 Some(_) => Err(not_supported(&request)),
-                None => Ok(ask_at_once(handle, request)),
+                None => Ok(ask_at_once(handle, request, revision)),
             };
         }
         state.questions.retain(|question| !question.answer.is_closed());
@@ -230,8 +238,10 @@ fn wants_log(call: &Call, log: &Notification) -> bool {
     call.log_level().is_some_and(|least| level.is_none_or(|level| level >= least))
 }
 
-fn ask_at_once(client: SessionHandle, request: Request) -> Answer {
-    Box::pin(async move { client.request(request.method(), request.params.clone()).await })
+fn ask_at_once(client: SessionHandle, request: Request, revision: ProtocolVersion) -> Answer {
+    Box::pin(
+        async move { client.request(request.method(), request.params.clone(), revision).await },
+    )
 }
 
 fn not_supported(request: &Request) -> ErrorObject {

@@ -167,7 +167,9 @@ impl RemoteSource {
         if !route.is_transparent && !are_both_modern {
             return Ok(None);
         }
-        call.check_name_header(&id)?;
+        if tasks::NAMED_IN_A_HEADER.contains(&call.method()) {
+            call.check_name_header(&id)?;
+        }
         self.forward(call, call.params().clone()).await.map(Some)
     }
 }

@@ -14,6 +14,8 @@ pub(super) const EXTENSION: &str = "io.modelcontextprotocol/tasks";
 pub(super) const ID: &str = "taskId";
 /// The member of a listen request's filter that names tasks.
 pub(super) const IDS: &str = "taskIds";
+/// The extension's methods, whose task HTTP repeats in `Mcp-Name`.
+pub(super) const NAMED_IN_A_HEADER: [&str; 3] = ["tasks/get", "tasks/update", "tasks/cancel"];
 
 const MOST_TASKS: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
 

@@ -391,3 +391,18 @@ async fn state_of_version_1_still_opens() {
     assert!(resume("ada").await.unwrap().as_str().contains("the upstream's state"));
     assert!(resume("bob").await.is_err());
 }
+
+#[tokio::test(start_paused = true)]
+async fn on_a_shared_connection_an_open_question_holds_up_no_call_that_cannot_be_asked() {
+    let gateway = gateway(Remote::builder().shared(), shop(ERAS[0])).await;
+    let (asked, plain) = (by_hand(gateway.clone()).await, Client::connect(gateway).await.unwrap());
+    let first = start(&asked, "tea").await;
+    let started = tokio::time::Instant::now();
+    assert!(!plain.call_tool("shop_inspect", ()).await.unwrap().failed());
+    assert_eq!(started.elapsed(), Duration::ZERO);
+
+    let second = asked.resume(&first, yes(&first)).round().await.unwrap();
+    assert!(
+        matches!(second, Round::Paused(next) if json!(next.questions()).to_string().contains("Really?"))
+    );
+}

@@ -13,6 +13,7 @@ const HELLO: &str = r#"{"serverInfo":{"version":"1","name":"odd"},"capabilities"
 const TOOLS: &str = r#"{"tools":[{"x":null,"inputSchema":{"properties":{"z":{"maximum":1e400},"a":{}},"type":"object"},"name":"t","execution":{"taskSupport":"required"}}],"x-page":1.10}"#;
 const RESULT: &str = r#"{"isError":false,"x":[],"content":[{"text":"é","type":"text","x":12345678901234567890123}]}"#;
 const TASK: &str = r#"{"taskId":"7","status":"working"}"#;
+const DATA: &str = r#"{"z":1e400,"a":1.10}"#;
 const LOG: &str = r#"{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"error","data":{"z":1,"a":2}}}"#;
 
 async fn receive(pipe: &impl Duplex) -> Option<String> {
@@ -40,7 +41,7 @@ async fn play_upstream(pipe: impl Duplex) {
             "tasks/get" => vec![response(id, TASK)],
             "x/log" => vec![response(id, "{}"), LOG.into()],
             _ => vec![format!(
-                r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"No"}}}}"#
+                r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"No","data":{DATA}}}}}"#
             )],
         };
         for answer in answers {
@@ -79,6 +80,9 @@ async fn a_legacy_host_gets_the_bytes_that_a_direct_connection_would_give() {
         assert_eq!(receive(&host).await.unwrap(), response(&1.into(), result));
     }
     assert_eq!(receive(&host).await.unwrap(), LOG);
+
+    host.send(&[r#"{"jsonrpc":"2.0","id":1,"method":"x/absent"}"#.into()]).await.unwrap();
+    assert!(receive(&host).await.unwrap().contains(DATA));
 
     let changed = r#"{"jsonrpc":"2.0","method":"notifications/roots/list_changed"}"#;
     host.send(&[changed.into()]).await.unwrap();

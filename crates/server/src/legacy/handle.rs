@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use compere_types::jsonrpc::{Message, Notification, Params};
 use compere_types::methods::{Initialize, Method};
-use compere_types::{Change, ErrorObject, InputRequest, RawJson};
+use compere_types::{Change, ErrorObject, InputRequest, ProtocolVersion, RawJson};
 use serde_json::Value;
 
 use super::news::News;
@@ -78,14 +78,23 @@ impl SessionHandle {
         }
     }
 
-    /// Sends a request, and gives the client's own result or error. A question is first fitted to
-    /// the client's revision. Dropping the future withdraws the request.
+    /// Sends a request that a server of that `revision` has made, and gives the client's own result
+    /// or error. For a client of an older revision, a question is first fitted to it. Dropping the
+    /// future withdraws the request.
     ///
     /// # Errors
     /// Also if the session ends, or if nothing comes in the server's `round_timeout`.
-    pub async fn request(&self, method: &str, params: Params) -> Result<RawJson, ErrorObject> {
+    pub async fn request(
+        &self,
+        method: &str,
+        params: Params,
+        revision: ProtocolVersion,
+    ) -> Result<RawJson, ErrorObject> {
         let version = self.session.upgrade().and_then(|session| session.version());
         let version = version.ok_or_else(client_gone)?;
+        if revision <= version {
+            return self.request_as_it_is(method, params).await;
+        }
         let Ok(question) = InputRequest::decode(method, Some(params.to_json())) else {
             return self.request_as_it_is(method, params).await;
         };

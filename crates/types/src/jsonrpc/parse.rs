@@ -176,10 +176,9 @@ impl<'de> Visitor<'de> for EnvelopeVisitor<'de> {
                 Key::Params => envelope.params = map.next_value_seed(ParamsVisitor(self.0))?,
                 Key::Result => envelope.result = Some(RawJson::within(self.0, map.next_value()?)),
                 Key::Error => {
-                    // On its own, since the decoder stops one level short of the limit on nesting.
-                    let text = map.next_value::<&RawValue>()?.get();
-                    envelope.error =
-                        serde_json::from_str(text).map_err(serde::de::Error::custom)?;
+                    let text = map.next_value::<Option<&RawValue>>()?;
+                    let error = text.map(|text| ErrorObject::read(&RawJson::within(self.0, text)));
+                    envelope.error = error.transpose().map_err(serde::de::Error::custom)?;
                 }
                 Key::Other => drop(map.next_value::<IgnoredAny>()?),
             }
