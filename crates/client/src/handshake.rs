@@ -77,6 +77,7 @@ struct Handshake<'a> {
 }
 
 /// What a probe showed.
+#[expect(clippy::large_enum_variant, reason = "one is made for each connection, and taken apart")]
 enum Probe {
     Modern(ServerFacts),
     /// Not a modern server, for this reason, or one that shares only legacy revisions.

@@ -46,9 +46,8 @@ async fn a_hidden_tool_looks_like_an_absent_one_and_is_never_suggested() {
 async fn a_call_that_names_two_tools_is_refused() {
     let client = Client::connect(files().layer(ToolFilter::new()).build().unwrap()).await.unwrap();
     for other in ["name", "Name"] {
-        let mut params = Params::default();
-        params.fields =
-            [(other, "files_delete".into()), ("name", "files_read".into())].into_iter().collect();
+        let params = format!(r#"{{"{other}":"files_delete","name":"files_read"}}"#);
+        let params = Params::encode(&compere::types::RawJson::trusted(params)).unwrap();
         let error = client.request_raw("tools/call", params).await.unwrap_err().to_string();
         assert!(error.contains("give `name` once"), "{error}");
     }
