@@ -52,9 +52,15 @@ fn main() -> ExitCode {
 async fn run_until_stopped(command: Command, out: Out) -> Outcome<ExitCode> {
     let stop = signals::watch()?;
     let stops_by_itself = matches!(&command, Command::Bridge(bridge) if bridge.serves_http());
+    let has_a_host = matches!(command, Command::Bridge(_));
     tokio::select! {
         outcome = run(command, out, stop.clone()) => outcome.map(|()| ExitCode::SUCCESS),
-        status = stop, if !stops_by_itself => Ok(status.into()),
+        status = stop, if !stops_by_itself => {
+            if has_a_host {
+                compere_stdio::__private::hurry();
+            }
+            Ok(status.into())
+        }
     }
 }
 

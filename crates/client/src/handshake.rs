@@ -13,7 +13,7 @@ use compere_types::jsonrpc::{Message, Notification, Params, Request};
 use compere_types::methods::{Discover, Initialize, Initialized, Method, SetLogLevel};
 use compere_types::{
     DiscoverResult, Empty, ErrorCode, InitializeParams, InitializeResult, LogLevel,
-    ProtocolVersion, RawJson, SetLogLevelParams, Versions, meta,
+    ProtocolVersion, RawJson, SetLogLevelParams, TreeLimit, Versions, meta,
 };
 use futures_util::StreamExt;
 
@@ -228,7 +228,7 @@ impl Handshake<'_> {
 
     fn discovered(&self, json: &RawJson) -> Probe {
         // Some old servers answer every unknown method with an empty result.
-        let result: DiscoverResult = match json.decode() {
+        let result: DiscoverResult = match json.decode_within(TreeLimit::RESULT) {
             Ok(result) => result,
             Err(error) => return Probe::TryLegacy(undecodable(error)),
         };
@@ -261,7 +261,8 @@ impl Handshake<'_> {
             }
             json => json?,
         };
-        let result: InitializeResult = json.decode().map_err(undecodable)?;
+        let result: InitializeResult =
+            json.decode_within(TreeLimit::RESULT).map_err(undecodable)?;
         let version =
             self.best([result.protocol_version.as_str()]).filter(|version| !version.is_modern());
         let chosen = compere_types::excerpt(&result.protocol_version);

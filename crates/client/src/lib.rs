@@ -15,6 +15,7 @@ mod options;
 mod pages;
 mod pending;
 mod relay;
+mod resend;
 mod round;
 mod send;
 mod subscriptions;

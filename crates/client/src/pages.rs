@@ -8,7 +8,7 @@ use compere_types::methods::{
 };
 use compere_types::{
     ErrorCode, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
-    ListToolsResult, PromptInfo, RawJson, ResourceInfo, ResourceTemplateInfo, ToolInfo,
+    ListToolsResult, PromptInfo, RawJson, ResourceInfo, ResourceTemplateInfo, ToolInfo, TreeLimit,
 };
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -159,7 +159,8 @@ impl Client {
 
         let link = self.link().await?;
         link.tools.drop_expired();
-        let items: Option<Vec<&RawValue>> = listed.decode().map_err(undecodable)?;
+        let items: Option<Vec<&RawValue>> =
+            listed.decode_within(TreeLimit::LIST).map_err(undecodable)?;
         for item in items.unwrap_or_default() {
             match serde_json::from_str(item.get()) {
                 Ok(item) if P::keeps(&link, &item) => page.parts().0.push(item),

@@ -9,7 +9,9 @@ use compere_transport::__private::lock;
 use compere_transport::BoxFuture;
 use compere_types::jsonrpc::{Notification, Params};
 use compere_types::methods::{CallTool, Method, Progressed};
-use compere_types::{InputRequired, InputResponses, ProgressUpdate, RawJson, RawObject, excerpt};
+use compere_types::{
+    InputRequired, InputResponses, ProgressUpdate, RawJson, RawObject, TreeLimit, excerpt,
+};
 use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -34,6 +36,8 @@ pub struct PendingCall<T> {
     pub(crate) name_param: Option<&'static str>,
     /// Whether an extension may finish a result that it claims.
     finishes: bool,
+    /// Whether the round that is next may be sent more than once.
+    pub(crate) may_resend: bool,
     pub(crate) options: Options,
 }
 
@@ -68,6 +72,7 @@ impl<T> PendingCall<T> {
             read,
             name_param: None,
             finishes: true,
+            may_resend: false,
             options: Options::new(client),
         }
     }
@@ -138,12 +143,13 @@ impl<T> PendingCall<T> {
         let mut rounds = 0;
         let mut pause = FIRST_PAUSE;
         loop {
-            let asked = match self.step().await? {
+            let asked = match self.step_or_resend().await? {
                 Answer::Complete(members) => return (self.read)(members).map(Started::Done),
                 Answer::Other(result) => return Ok(Started::Unfinished(result)),
                 Answer::Asked(asked) => asked,
             };
             self.options.end_round();
+            self.may_resend = crate::resend::is_resendable(&asked);
             rounds += 1;
             if rounds > limit {
                 return Err(Error::bad_answer(format!(
@@ -241,7 +247,7 @@ pub(crate) fn unclaimed(result: &RawJson) -> Error {
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(members: RawObject) -> Result<T, Error> {
-    members.to_json().decode().map_err(undecodable)
+    members.to_json().decode_within(TreeLimit::RESULT).map_err(undecodable)
 }
 
 impl<T: Send + 'static> IntoFuture for PendingCall<T> {

@@ -5,13 +5,13 @@ use std::marker::PhantomData;
 use compere_types::jsonrpc::Params;
 use compere_types::methods::{CallTool, GetPrompt, Method, ReadResource};
 use compere_types::{
-    CallToolResult, GetPromptResult, InputRequests, InputResponses, RawJson, RawObject,
-    ReadResourceResult,
+    CallToolResult, GetPromptResult, InputRequests, InputResponses, RawObject, ReadResourceResult,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::pending::{Answer, decode, set_round, unclaimed};
+use crate::resend::is_resendable;
 use crate::{Client, Error, PendingCall, undecodable};
 
 /// The version of [`Paused`]'s JSON. What an earlier release stored must load in every later one.
@@ -40,21 +40,9 @@ impl sealed::Resumable for CallToolResult {
     const METHOD: &'static str = CallTool::NAME;
 
     /// Keeps the structured output as the server wrote it, to the last digit.
-    fn read(mut members: RawObject) -> Result<Self, Error> {
-        let structured = members.remove("structuredContent");
-        // The usual members one by one, which saves joining them only to split them again.
-        let content = members.remove("content");
-        let meta = members.remove("_meta");
-        let mut result = if members.is_empty() { Self::new([]) } else { decode(members)? };
-        result.content = member(content)?.unwrap_or_default();
-        result.meta = member(meta)?;
-        result.structured_content = structured.map(|json| json.detached());
-        Ok(result)
+    fn read(members: RawObject) -> Result<Self, Error> {
+        Self::read(members).map_err(undecodable)
     }
-}
-
-fn member<T: DeserializeOwned>(json: Option<RawJson>) -> Result<Option<T>, Error> {
-    json.map_or(Ok(None), |json| json.decode()).map_err(undecodable)
 }
 
 impl sealed::Resumable for GetPromptResult {
@@ -86,6 +74,9 @@ pub struct Paused<T> {
     params: String,
     questions: InputRequests,
     state: Option<String>,
+    /// Whether the server has said that the next round may be sent more than once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    resendable: bool,
     #[serde(skip)]
     result: PhantomData<fn() -> T>,
 }
@@ -103,7 +94,7 @@ impl<T: Resumable> PendingCall<T> {
     ///
     /// A legacy server cannot wait between rounds, so the handlers still answer its questions.
     pub async fn round(mut self) -> Result<Round<T>, Error> {
-        let asked = match self.step().await? {
+        let asked = match self.step_or_resend().await? {
             Answer::Complete(members) => return (self.read)(members).map(Round::Done),
             Answer::Other(result) => return Err(unclaimed(&result)),
             Answer::Asked(asked) => asked,
@@ -114,6 +105,7 @@ impl<T: Resumable> PendingCall<T> {
             format: FORMAT,
             method: T::METHOD.into(),
             params: params.to_json().to_string(),
+            resendable: is_resendable(&asked),
             questions: asked.input_requests.unwrap_or_default(),
             state: asked.request_state,
             result: PhantomData,
@@ -142,6 +134,8 @@ impl Client {
             set_round(&mut params, answers, paused.state.clone());
             params
         });
-        PendingCall::new(self, T::METHOD.into(), params, T::read)
+        let mut call = PendingCall::new(self, T::METHOD.into(), params, T::read);
+        call.may_resend = paused.resendable;
+        call
     }
 }

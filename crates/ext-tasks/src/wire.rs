@@ -76,6 +76,15 @@ pub struct Task {
 }
 
 impl Task {
+    /// Reads a task. Its result stays text, so it may be of any size.
+    #[cfg(any(feature = "client", feature = "server"))]
+    pub(crate) fn read(json: &RawJson) -> serde_json::Result<Self> {
+        let mut members = json.members()?;
+        let result = members.remove("result").filter(|result| !result.is_null());
+        let task: Self = members.to_json().decode_within(compere_types::TreeLimit::RESULT)?;
+        Ok(Self { result, ..task })
+    }
+
     /// A task that is working, and was made at the ISO 8601 time `created_at`.
     pub fn new(task_id: impl Into<String>, created_at: impl Into<String>) -> Self {
         let created_at = created_at.into();

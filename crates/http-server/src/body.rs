@@ -7,18 +7,28 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use compere_server::Charge;
 use compere_types::jsonrpc::Response;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
 use http_body::{Frame, SizeHint};
 use tokio::time::{Sleep, sleep};
 
+use crate::stall;
+
 /// An SSE comment, which clients ignore.
 pub(crate) const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
+/// A body, or a chunk of one, of more bytes than this counts against the memory budget by itself.
+pub(crate) const LARGE: usize = 16 << 10;
+
 /// The body of an [`HttpService`](crate::HttpService)'s response.
 #[derive(Default)]
-pub struct Body(Kind);
+pub struct Body {
+    kind: Kind,
+    /// Whose memory the large chunks are, until the client has read them.
+    owner: Option<Box<Charge>>,
+}
 
 #[derive(Default)]
 enum Kind {
@@ -38,20 +48,59 @@ impl Body {
         events: impl Stream<Item = Bytes> + Send + 'static,
         interval: Duration,
     ) -> Self {
-        Self(Kind::Events { events: events.boxed(), interval, quiet: Box::pin(sleep(interval)) })
+        Self::of(Kind::Events {
+            events: events.boxed(),
+            interval,
+            quiet: Box::pin(sleep(interval)),
+        })
     }
+
+    fn of(kind: Kind) -> Self {
+        Self { kind, owner: None }
+    }
+
+    /// Has each large chunk counted against the caller of `owner`, if there can be any.
+    pub(crate) fn count_against(&mut self, owner: impl FnOnce() -> Option<Charge>) {
+        if !matches!(&self.kind, Kind::Whole(bytes) if bytes.len() <= LARGE) {
+            self.owner = owner().map(Box::new);
+        }
+    }
+
+    fn count(&self, chunk: Bytes) -> Bytes {
+        let Some(owner) = self.owner.as_ref().filter(|_| chunk.len() > LARGE) else { return chunk };
+        let mut charge = owner.another();
+        charge.resize(chunk.len());
+        stall::offer(&mut charge);
+        counted(chunk, charge)
+    }
+}
+
+/// `bytes`, which keep `charge` for as long as any part of them is held.
+pub(crate) fn counted(bytes: Bytes, charge: Charge) -> Bytes {
+    struct Counted {
+        bytes: Bytes,
+        _charge: Charge,
+    }
+
+    impl AsRef<[u8]> for Counted {
+        fn as_ref(&self) -> &[u8] {
+            &self.bytes
+        }
+    }
+
+    Bytes::from_owner(Counted { bytes, _charge: charge })
 }
 
 impl From<String> for Body {
     fn from(text: String) -> Self {
-        Self(Kind::Whole(text.into()))
+        Self::of(Kind::Whole(text.into()))
     }
 }
 
 impl From<&Response> for Body {
     fn from(response: &Response) -> Self {
         match compere_types::__private::encode_in_pieces(response) {
-            Some(pieces) => Self(Kind::Pieces(pieces.into_iter())),
+            Some(pieces) => Self::of(Kind::Pieces(pieces.into_iter())),
             None => response.encode().into(),
         }
     }
@@ -65,11 +114,11 @@ impl http_body::Body for Body {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let data = match &mut self.0 {
+        let data = match &mut self.kind {
             Kind::Empty => None,
             Kind::Whole(bytes) => {
                 let bytes = std::mem::take(bytes);
-                self.0 = Kind::Empty;
+                self.kind = Kind::Empty;
                 Some(bytes)
             }
             Kind::Pieces(pieces) => pieces.next(),
@@ -85,7 +134,7 @@ impl http_body::Body for Body {
                 data
             }
         };
-        Poll::Ready(data.map(|data| Ok(Frame::data(data))))
+        Poll::Ready(data.map(|data| Ok(Frame::data(self.count(data)))))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -93,7 +142,7 @@ impl http_body::Body for Body {
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.0 {
+        match &self.kind {
             Kind::Empty => SizeHint::with_exact(0),
             Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
             Kind::Pieces(pieces) => {

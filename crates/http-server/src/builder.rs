@@ -136,7 +136,8 @@ impl HttpBuilder {
         self
     }
 
-    /// Sets how long a request's body may stall. The default is 30 seconds.
+    /// Sets how long a request's body may stall. The whole of it has that long, and a second more for
+    /// each 64 KiB. The default is 30 seconds.
     #[must_use]
     pub fn body_timeout(mut self, timeout: Duration) -> Self {
         self.settings.body_timeout = timeout;
@@ -147,20 +148,6 @@ impl HttpBuilder {
     #[must_use]
     pub fn detached_call_timeout(self, timeout: Duration) -> Self {
         Self { endpoint: self.endpoint.detached_call_timeout(timeout), ..self }
-    }
-
-    /// Sets how many legacy calls and streams may be able to outlive their connection. Past that,
-    /// they end with it. The default is 20,000.
-    #[must_use]
-    pub fn max_background_calls(self, count: usize) -> Self {
-        Self { endpoint: self.endpoint.max_background_calls(count), ..self }
-    }
-
-    /// Sets the bytes of finished legacy streams that are kept, for five minutes at most, for
-    /// clients to resume. The default is 64 MiB.
-    #[must_use]
-    pub fn max_replay_size(self, bytes: usize) -> Self {
-        Self { endpoint: self.endpoint.max_replay_size(bytes), ..self }
     }
 
     /// Adds the member `name` to the body of the [readiness check](crate::Readiness), which anyone
@@ -196,6 +183,13 @@ impl HttpBuilder {
     pub(crate) fn finish(self, guard: Guard, gate: Option<Box<dyn Gate>>) -> HttpService {
         let Self { endpoint, settings, .. } = self;
         let endpoint = endpoint.build();
-        HttpService(Arc::new(Shared { endpoint, guard, gate, settings, is_stopping: false.into() }))
+        HttpService(Arc::new(Shared {
+            endpoint,
+            guard,
+            gate,
+            settings,
+            is_stopping: false.into(),
+            is_crowded: false.into(),
+        }))
     }
 }

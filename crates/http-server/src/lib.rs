@@ -13,6 +13,9 @@ mod readiness;
 mod request;
 mod respond;
 mod service;
+mod socket;
+mod stall;
+mod upload;
 
 pub use access::Revocation;
 pub use body::Body;

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -21,7 +22,8 @@ use tokio_io_timeout::TimeoutWriter;
 use tower_service::Service;
 
 use crate::respond::{Refusal, Response};
-use crate::{Error, HttpService};
+use crate::stall::{CONNECTION, Stall, Watched};
+use crate::{Error, HttpService, socket};
 
 /// A bound port, on which a service answers HTTP/1.1 at `/mcp`, and at the path of its OAuth
 /// metadata if it is protected. For TLS, put a proxy in front.
@@ -50,7 +52,7 @@ impl Listener {
     /// Binds `address`. Port 0 picks a free one.
     pub async fn bind(address: impl ToString) -> Result<Self, Error> {
         let address = address.to_string();
-        let socket = TcpListener::bind(&address).await;
+        let socket = socket::listen(&address).await;
         let (address, socket) = (socket.and_then(|socket| Ok((socket.local_addr()?, socket))))
             .map_err(|cause| Error { address, cause })?;
         Ok(Self {
@@ -88,8 +90,8 @@ impl Listener {
         Self { write_timeout, ..self }
     }
 
-    /// Sets how long calls and background work get to finish at shutdown. The default, 25 seconds, is just under what
-    /// orchestrators allow.
+    /// Sets how long calls and background work get to finish at shutdown. The default, 25 seconds, is
+    /// just under what orchestrators allow.
     #[must_use]
     pub fn shutdown_timeout(self, shutdown_timeout: Duration) -> Self {
         Self { shutdown_timeout, ..self }
@@ -123,7 +125,9 @@ impl Listener {
         let graceful = GracefulShutdown::new();
         // Dropping these closes the connections that are left.
         let mut connections = JoinSet::new();
+        let crowded_at = socket::raise_limit_on_files() / 4 * 3;
         loop {
+            service.0.is_crowded.store(connections.len() >= crowded_at, Ordering::Relaxed);
             tokio::select! {
                 // The first poll of `stop` installs the signal handlers, which must precede any call.
                 biased;
@@ -133,11 +137,14 @@ impl Listener {
                     Ok((stream, _)) => {
                         // Without this, a small answer can wait 40 ms for an acknowledgement.
                         let _ = stream.set_nodelay(true);
-                        let mut stream = TimeoutWriter::new(stream);
+                        let stall = Arc::new(Stall::default());
+                        let mut stream = TimeoutWriter::new(Watched::new(stream, stall.clone()));
                         stream.set_timeout(Some(self.write_timeout));
                         let stream = TokioIo::new(Box::pin(stream));
                         let connection = http.serve_connection(stream, AtMcp(service.clone()));
-                        connections.spawn(graceful.watch(connection).inspect_err(log_broken));
+                        let connection = graceful.watch(connection).inspect_err(log_broken);
+                        let task = connections.spawn(CONNECTION.scope(stall.clone(), connection));
+                        let _ = stall.task.set(task);
                     }
                     Err(error) => {
                         // Most likely out of file descriptors, which only waiting can fix.

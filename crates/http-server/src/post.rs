@@ -3,27 +3,41 @@
 use std::fmt;
 
 use compere_server::{Event, Events};
+use compere_transport::BoxFuture;
 use compere_types::jsonrpc::{self, Message, Packet};
 use compere_types::methods::{Listen, Method};
-use compere_types::{ErrorCode, headers};
+use compere_types::{ErrorCode, ErrorObject, headers};
 use futures_util::StreamExt;
+use futures_util::future::poll_immediate;
 use http::{HeaderValue, StatusCode};
 
 use crate::builder::Settings;
-use crate::request::{Accepts, Head, read_body};
+use crate::request::{Accepts, Head};
 use crate::respond::{Outcome, Refusal, Response, accepted, event_stream, json};
 use crate::service::Shared;
+use crate::upload::read_body;
 use crate::{access, old_sse};
+
+/// Reading a message of more bytes than this would keep an async worker from other calls.
+const HEAVY: usize = 256 << 10;
 
 pub(crate) async fn post(
     shared: &Shared,
     head: Head,
-    body: impl http_body::Body<Error: fmt::Display>,
+    body: impl http_body::Body<Data: Send, Error: fmt::Display>,
 ) -> Outcome {
     head.check_post()?;
     let settings = &shared.settings;
     let limits = shared.endpoint.server().limits();
-    let packet = Packet::parse(read_body(body, &limits, settings.body_timeout).await?, &limits);
+    let body = read_body(body, &limits, settings.body_timeout, || shared.charge_to(&head)).await?;
+    let packet = if body.len() > HEAVY {
+        let parsed = tokio::task::spawn_blocking(move || Packet::parse(body, &limits)).await;
+        parsed.map_err(|_| {
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, ErrorObject::internal("Internal error"))
+        })?
+    } else {
+        Packet::parse(body, &limits)
+    };
     if let Some(id) = old_sse::session_id(settings, &head) {
         // Boxed, so that other requests do not carry the room for this.
         return Box::pin(old_sse::post(shared, id, head, packet)).await;
@@ -31,6 +45,7 @@ pub(crate) async fn post(
 
     let listen = match &packet {
         Packet::One(Ok(Message::Request(request))) if request.method() == Listen::NAME => {
+            shared.check_room_for_stream().map_err(|it| it.with_id(request.id.clone()))?;
             Some((request.id.clone(), access::end(&head.context)))
         }
         _ => None,
@@ -63,9 +78,7 @@ pub(crate) async fn post(
         // A cancelled call has no response, which only a stream can express.
         Start::Cancelled if !accepts.events => accepted(),
         Start::Cancelled => event_stream(settings, futures_util::stream::empty()),
-        Start::Stream(first) => {
-            event_stream(settings, access::until(end_of_access, events.into_stream(first)))
-        }
+        Start::Stream(first) => stream(settings, events, first, end_of_access),
     };
     if let Some(id) = session_id {
         response.headers_mut().insert(headers::SESSION_ID, id);
@@ -86,7 +99,10 @@ enum Start {
 /// are dropped.
 async fn start(events: &mut Events, settings: &Settings, may_stream: bool) -> Start {
     loop {
-        let event = if may_stream {
+        // Most calls answer at once, and need no timer.
+        let event = if let Some(event) = poll_immediate(events.next()).await {
+            event
+        } else if may_stream {
             match tokio::time::timeout(settings.keep_alive, events.next()).await {
                 Ok(event) => event,
                 Err(_) => return Start::Stream(None),
@@ -113,15 +129,33 @@ fn respond(settings: &Settings, accepts: Accepts, answer: Event, events: Events)
         let status = if events.is_modern() { modern_status(response) } else { StatusCode::OK };
         // An error's status says more than its form, so even a client that takes only streams gets it.
         if accepts.json || status != StatusCode::OK {
-            return json(status, response);
+            return counted(json(status, response), &events);
         }
     }
     match answer {
         Event::Batch(responses) if accepts.json => {
-            json(StatusCode::OK, jsonrpc::Response::encode_batch(&responses))
+            counted(json(StatusCode::OK, jsonrpc::Response::encode_batch(&responses)), &events)
         }
-        answer => event_stream(settings, events.into_stream(Some(answer))),
+        answer => stream(settings, events, Some(answer), None),
     }
+}
+
+fn counted(mut response: Response, events: &Events) -> Response {
+    response.body_mut().count_against(|| events.new_charge());
+    response
+}
+
+fn stream(
+    settings: &Settings,
+    events: Events,
+    first: Option<Event>,
+    end_of_access: Option<BoxFuture<'static, ()>>,
+) -> Response {
+    let owner = events.new_charge();
+    let items = access::until(end_of_access, events.into_stream(first));
+    let mut response = event_stream(settings, items);
+    response.body_mut().count_against(|| owner);
+    response
 }
 
 fn modern_status(response: &jsonrpc::Response) -> StatusCode {

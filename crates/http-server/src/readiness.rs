@@ -15,7 +15,7 @@ use crate::respond::{Response, json};
 
 /// A tower service that answers 200, or 503 once its server has started to shut down.
 ///
-/// It stays 200 while a fleet's backend is down, and says so in its body: that befalls every
+/// It stays 200 while a fleet's backend is down or faulty, and says so in its body: that befalls every
 /// replica at once, and they can all still serve the calls that do not need the backend.
 #[derive(Debug, Clone)]
 pub struct Readiness(HttpService);
@@ -43,8 +43,10 @@ impl Readiness {
     pub(crate) fn answer(&self) -> Response {
         let shared = &self.0.0;
         let is_ready = !shared.is_stopping.load(Ordering::Relaxed);
+        let problems = shared.endpoint.backend_problems();
         let backend = match shared.endpoint.is_backend_up() {
             None => "none",
+            Some(true) if !problems.is_empty() => "faulty",
             Some(true) => "up",
             Some(false) => "down",
         };
@@ -52,6 +54,9 @@ impl Readiness {
         let mut body = RawObject::default();
         body.insert("ready", Value::from(is_ready));
         body.insert("backend", backend);
+        if !problems.is_empty() {
+            body.insert("problems", Value::from(problems));
+        }
         for Detail { name, value } in &shared.settings.readiness_details {
             body.insert(*name, value());
         }

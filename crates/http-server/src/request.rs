@@ -1,12 +1,6 @@
-//! Reads a request's headers and body, within the limits.
+//! Reads a request's headers.
 
-use std::fmt;
-use std::time::Duration;
-
-use bytes::{Buf, BufMut, Bytes, BytesMut};
 use compere_server::RequestContext;
-use compere_types::ErrorObject;
-use compere_types::jsonrpc::Limits;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
@@ -94,52 +88,5 @@ impl<'a> Range<'a> {
             }
         }
         false
-    }
-}
-
-pub(crate) async fn read_body(
-    body: impl http_body::Body<Error: fmt::Display>,
-    limits: &Limits,
-    stall: Duration,
-) -> Result<Bytes, Refusal> {
-    let too_large = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, limits.too_large());
-    if body.size_hint().lower() > limits.max_message_size as u64 {
-        return Err(too_large());
-    }
-    let mut body = std::pin::pin!(body);
-    let mut gathered = BytesMut::new();
-    loop {
-        let frame = std::future::poll_fn(|context| body.as_mut().poll_frame(context));
-        let mut chunk = match tokio::time::timeout(stall, frame).await {
-            Ok(None) => return Ok(gathered.freeze()),
-            Ok(Some(Ok(frame))) => match frame.into_data() {
-                Ok(chunk) => chunk,
-                Err(_trailers) => continue,
-            },
-            Ok(Some(Err(error))) => {
-                let error =
-                    ErrorObject::invalid_request(format!("The body could not be read: {error}"));
-                return Err(Refusal::new(StatusCode::BAD_REQUEST, error));
-            }
-            Err(_) => {
-                let message = format!(
-                    "The body stalled for {stall:?}. Send it at once, or raise `body_timeout`."
-                );
-                return Err(Refusal::invalid(StatusCode::REQUEST_TIMEOUT, message));
-            }
-        };
-        if gathered.len() + chunk.remaining() > limits.max_message_size {
-            return Err(too_large());
-        }
-        if gathered.is_empty() && body.is_end_stream() {
-            return Ok(chunk.copy_to_bytes(chunk.remaining()));
-        }
-        // A length that is only claimed gets room in step with what has really come.
-        let have = gathered.len() + chunk.remaining();
-        let claimed = body.size_hint().lower();
-        if gathered.capacity() < have {
-            gathered.reserve(chunk.remaining() + claimed.min(have as u64 * 64) as usize);
-        }
-        gathered.put(chunk);
     }
 }

@@ -1,11 +1,11 @@
 //! Responses, refusals and streams of events.
 
 use bytes::Bytes;
-use compere_server::{Refused, RefusedKind, StreamItem};
+use compere_server::{OverBudget, Refused, RefusedKind, StreamItem};
 use compere_transport::single_line;
 use compere_types::{ErrorObject, RequestId, jsonrpc};
 use futures_util::{Stream, StreamExt};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use crate::Body;
@@ -44,12 +44,21 @@ impl Refusal {
         Self::invalid(StatusCode::NOT_ACCEPTABLE, message)
     }
 
+    pub(crate) fn over_budget(over: OverBudget) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, over.into())
+    }
+
     pub(crate) fn with_id(self, id: RequestId) -> Self {
         Self { id: Some(id), ..self }
     }
 
     pub(crate) fn into_response(self) -> Response {
-        json(self.status, jsonrpc::Response { id: self.id, outcome: Err(self.error) }.encode())
+        let body = jsonrpc::Response { id: self.id, outcome: Err(self.error) }.encode();
+        let mut response = json(self.status, body);
+        if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
     }
 }
 

@@ -8,8 +8,9 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use compere_security::{Gate, Guard};
-use compere_server::{Endpoint, Server};
+use compere_server::{Charge, Endpoint, Server};
 use compere_transport::BoxFuture;
+use compere_types::{ErrorObject, Principal};
 use http::header::{ALLOW, ORIGIN};
 use http::{HeaderValue, Method, Request, StatusCode};
 use tower_layer::Layer;
@@ -35,6 +36,25 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     /// Whether the readiness check tells a load balancer to send no more.
     pub(crate) is_stopping: AtomicBool,
+    /// Whether the listener is nearly out of file descriptors.
+    pub(crate) is_crowded: AtomicBool,
+}
+
+impl Shared {
+    /// A charge of no bytes yet, to the caller of `head`.
+    pub(crate) fn charge_to(&self, head: &Head) -> Charge {
+        self.endpoint.server().budget().charge_to(head.context.principal().map(Principal::id))
+    }
+
+    /// A stream that stays open must not take one of the last connections, which calls need.
+    pub(crate) fn check_room_for_stream(&self) -> Result<(), Refusal> {
+        if !self.is_crowded.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let message = "Too many connections for another stream. Try again later, or raise the \
+                       server's limit on open files.";
+        Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, ErrorObject::internal(message)))
+    }
 }
 
 impl HttpService {
@@ -138,11 +158,15 @@ async fn get(shared: &Shared, head: Head) -> Outcome {
     if !head.accepts.events {
         return Err(Refusal::not_allowed());
     }
-    if old_sse::is_opening(&shared.settings, &head) {
-        return old_sse::open(shared, &head).await;
-    }
-    let items = shared.endpoint.open_stream(&head.context).await?;
-    Ok(event_stream(&shared.settings, access::until(access::end(&head.context), items)))
+    shared.check_room_for_stream()?;
+    let mut response = if old_sse::is_opening(&shared.settings, &head) {
+        old_sse::open(shared, &head).await?
+    } else {
+        let items = shared.endpoint.open_stream(&head.context).await?;
+        event_stream(&shared.settings, access::until(access::end(&head.context), items))
+    };
+    response.body_mut().count_against(|| Some(shared.charge_to(&head)));
+    Ok(response)
 }
 
 async fn delete(shared: &Shared, head: Head) -> Outcome {

@@ -1,15 +1,15 @@
 //! Hides tools by their names or annotations, and refuses calls to them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use compere_server::{Call, Next, Reply, from_fn};
+use compere_server::{Call, Next, Page, Reply, from_fn};
 use compere_types::methods::{CallTool, Method};
 use compere_types::{ErrorObject, ToolInfo, excerpt};
 use glob::Pattern;
 use tower_layer::Layer;
 
-/// A layer that takes tools out of the list, and refuses calls to them. To a caller, a hidden tool
-/// and one that does not exist look the same.
+/// A layer that takes tools out of the list, and refuses calls to them. A caller is told that a hidden
+/// tool is unknown.
 ///
 /// In a glob, `*` is any text, `?` is one character, and `[a-c]` is one of a set. Case matters.
 ///
@@ -22,6 +22,7 @@ pub struct ToolFilter {
     allowed: Vec<Pattern>,
     denied: Vec<Pattern>,
     is_read_only: bool,
+    first_list: Arc<OnceLock<()>>,
 }
 
 /// A glob that cannot be read.
@@ -72,11 +73,27 @@ impl ToolFilter {
         if call.method() == CallTool::NAME {
             return self.call_tool(call, next).await;
         }
+        let is_first_page = call.params().fields.get("cursor").is_none();
         let mut reply = next.run(call).await?;
         if let Reply::Tools(page) = &mut reply {
+            if is_first_page && page.next_cursor.is_none() {
+                self.first_list.get_or_init(|| self.warn_of_idle_globs(page));
+            }
             page.retain(|tool| self.passes(tool));
         }
         Ok(reply)
+    }
+
+    /// A slip in a glob that denies would leave a tool on offer without a sign.
+    fn warn_of_idle_globs(&self, all: &Page<ToolInfo>) {
+        for glob in self.denied.iter().chain(&self.allowed) {
+            if !all.iter().any(|tool| glob.matches(&tool.name)) {
+                let glob = glob.as_str();
+                tracing::warn!(
+                    "The glob {glob:?} matches no tool. Write names as `tools/list` has them"
+                );
+            }
+        }
     }
 
     async fn call_tool(&self, call: Call, next: Next) -> Result<Reply, ErrorObject> {

@@ -2,7 +2,7 @@
 
 use compere_client::{Error, Next, Outgoing, from_fn};
 use compere_types::methods::{CallTool, GetPrompt, Method};
-use compere_types::{ErrorCode, RawJson};
+use compere_types::{CallToolResult, ErrorCode, RawJson};
 use tower_layer::Layer;
 use tracing::Instrument;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -30,10 +30,12 @@ async fn observe(recorder: Recorder, mut request: Outgoing, next: Next) -> Resul
 
     let outcome = next.run(request).instrument(operation.span.clone()).await;
     match &outcome {
-        Ok(result) if is_tool_call && is_complete(result) => match result.decode() {
-            Ok(result) => operation.end_tool_call(&result),
-            Err(error) => operation.fail("bad_answer", &error.to_string()),
-        },
+        Ok(result) if is_tool_call && is_complete(result) => {
+            match result.members().and_then(CallToolResult::read) {
+                Ok(result) => operation.end_tool_call(&result),
+                Err(error) => operation.fail("bad_answer", &error.to_string()),
+            }
+        }
         Ok(_) => operation.succeed(),
         Err(Error::Protocol(error)) => {
             // This is how a server says that it has no such prompt.

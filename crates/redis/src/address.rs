@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use redis::{ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo};
 use rustls::ClientConfig;
-use rustls::pki_types::ServerName;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -21,6 +22,7 @@ pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Socket for S {}
 
+#[derive(Clone)]
 pub(crate) struct Address {
     host: String,
     port: u16,
@@ -49,10 +51,28 @@ impl Address {
         let info = format!("redis://{rest}").into_connection_info().map_err(|_| unfit())?;
         let ConnectionAddr::Tcp(host, port) = info.addr().clone() else { return Err(unfit()) };
         let tls = match is_tls {
-            true => Some((connector()?, host.clone().try_into().map_err(|_| unfit())?)),
+            true => Some((connector(None)?, host.clone().try_into().map_err(|_| unfit())?)),
             false => None,
         };
         Ok(Self { host, port, tls, login: info.redis_settings().clone() })
+    }
+
+    /// Another server of the same deployment. Over TLS it must have a certificate for the same name.
+    pub(crate) fn at(&self, host: &str, port: u16) -> Self {
+        Self { host: host.into(), port, ..self.clone() }
+    }
+
+    pub(crate) fn with_client_certificate(&self, chain: &[u8], key: &[u8]) -> Result<Self, Error> {
+        let Some((_, name)) = &self.tls else {
+            return Err(Error("a client certificate needs TLS, so start it with rediss://".into()));
+        };
+        let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain).collect();
+        let (Ok(chain), Ok(key)) = (chain, PrivateKeyDer::from_pem_slice(key)) else {
+            return Err(Error(
+                "its client certificate and key must be PEM, with no password".into(),
+            ));
+        };
+        Ok(Self { tls: Some((connector(Some((chain, key)))?, name.clone())), ..self.clone() })
     }
 
     pub(crate) async fn open(&self) -> io::Result<Box<dyn Socket>> {
@@ -65,7 +85,9 @@ impl Address {
     }
 }
 
-fn connector() -> Result<TlsConnector, Error> {
+type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+
+fn connector(identity: Option<Identity>) -> Result<TlsConnector, Error> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
@@ -76,7 +98,13 @@ fn connector() -> Result<TlsConnector, Error> {
                  file of them in SSL_CERT_FILE"
             ))
         })?;
-    Ok(Arc::new(builder.with_no_client_auth()).into())
+    let config = match identity {
+        Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|error| {
+            Error(format!("its client certificate cannot be used with that key ({error})"))
+        })?,
+        None => builder.with_no_client_auth(),
+    };
+    Ok(Arc::new(config).into())
 }
 
 impl fmt::Display for Address {

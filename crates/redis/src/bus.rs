@@ -2,17 +2,24 @@
 
 use std::future::ready;
 
-use compere_server::backend::{Bus, StoreFuture};
+use compere_server::backend::{Bus, Problem, StoreFuture};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use redis::Value;
 use redis::aio::PubSub;
-use redis::{Cmd, Value};
 
-use crate::{Redis, name};
+use crate::{Redis, name, script};
+
+/// A replica of Redis takes a bare PUBLISH, and tells only its own subscribers. It refuses a write.
+const PUBLISH: &str = "redis.call('DEL', KEYS[1]) redis.call('PUBLISH', KEYS[1], ARGV[1])";
 
 impl Bus for Redis {
     fn publish<'a>(&'a self, topic: &'a str, event: &'a str) -> StoreFuture<'a, ()> {
-        self.run(Cmd::publish(name(topic), event))
+        self.run(move || script(PUBLISH, topic).arg(event).take())
+    }
+
+    fn check<'a>(&'a self, key_prefix: &'a str) -> StoreFuture<'a, Vec<Problem>> {
+        Box::pin(self.problems(key_prefix))
     }
 
     fn subscribe<'a>(

@@ -3,8 +3,11 @@
 
 mod address;
 mod bus;
+mod check;
 mod connection;
 mod env;
+mod info;
+mod ledger;
 mod sessions;
 mod spent;
 mod streams;
@@ -19,7 +22,7 @@ pub use env::FromEnv;
 #[cfg(feature = "tasks")]
 pub use tasks::{RedisTasks, tasks_from_env};
 
-/// A Redis URL that cannot be used. Its text never has the URL, which may hold a password.
+/// A Redis URL, or a certificate for it, that cannot be used. Its text never has the URL, which may hold a password.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("Cannot use the Redis URL: {0}.")]
 pub struct Error(String);

@@ -5,21 +5,43 @@ use std::time::Duration;
 
 use compere_server::backend::{Sessions, StoreFuture};
 use futures_util::TryFutureExt;
-use redis::Cmd;
 
-use crate::{Redis, millis, name, script};
+use crate::ledger::counted;
+use crate::{Redis, millis};
 
-const CREATE: &str = "
-redis.call('HSET', KEYS[1], unpack(ARGV, 2))
-redis.call('PEXPIRE', KEYS[1], ARGV[1])";
+const CREATE: &str = counted!(
+    "sessions",
+    "
+local size = OVERHEAD
+for index = 4, #ARGV do size = size + #ARGV[index] end
+if not make_room(size) then return FULL end
+redis.call('HSET', key, unpack(ARGV, 4))
+redis.call('PEXPIRE', key, ARGV[2])
+count(key, size, ARGV[3])
+offer(false)"
+);
 
-const LOAD: &str = "
-redis.call('PEXPIRE', KEYS[1], ARGV[1])
-return redis.call('HGETALL', KEYS[1])";
+const LOAD: &str = counted!(
+    "sessions",
+    "
+if redis.call('PEXPIRE', key, ARGV[2]) == 1 then offer(true) end
+return redis.call('HGETALL', key)"
+);
 
 /// A bare HSET would bring back a row that has gone, and with no expiry.
-const SET: &str = "
-if redis.call('EXISTS', KEYS[1]) == 1 then redis.call('HSET', KEYS[1], ARGV[1], ARGV[2]) end";
+const SET: &str = counted!(
+    "sessions",
+    "
+local field, value = ARGV[2], ARGV[3]
+local function size(text) return text and 64 + #field + #text or 0 end
+local growth = size(value) - size(redis.call('HGET', key, field))
+if not make_room(growth) then return FULL end
+if redis.call('EXISTS', key) == 0 then return end
+if value then redis.call('HSET', key, field, value) else redis.call('HDEL', key, field) end
+grow(growth)"
+);
+
+const REMOVE: &str = counted!("sessions", "redis.call('DEL', key) count(key, 0)");
 
 impl Sessions for Redis {
     fn create<'a>(
@@ -28,7 +50,8 @@ impl Sessions for Redis {
         row: &'a BTreeMap<String, String>,
         keep: Duration,
     ) -> StoreFuture<'a, ()> {
-        self.run(script(CREATE, key).arg(millis(keep)).arg(row).take())
+        let owner = row.get("owner").map_or("", String::as_str);
+        self.run(move || self.counted_script(CREATE, key).arg((millis(keep), owner, row)).take())
     }
 
     fn load<'a>(
@@ -36,7 +59,8 @@ impl Sessions for Redis {
         key: &'a str,
         keep: Duration,
     ) -> StoreFuture<'a, Option<BTreeMap<String, String>>> {
-        let row = self.run::<BTreeMap<_, _>>(script(LOAD, key).arg(millis(keep)).take());
+        let row = self
+            .run::<BTreeMap<_, _>>(move || self.counted_script(LOAD, key).arg(millis(keep)).take());
         Box::pin(row.map_ok(|row| (!row.is_empty()).then_some(row)))
     }
 
@@ -46,13 +70,10 @@ impl Sessions for Redis {
         field: &'a str,
         value: Option<&'a str>,
     ) -> StoreFuture<'a, ()> {
-        self.run(match value {
-            Some(value) => script(SET, key).arg(field).arg(value).take(),
-            None => Cmd::hdel(name(key), field),
-        })
+        self.run(move || self.counted_script(SET, key).arg(field).arg(value).take())
     }
 
     fn remove<'a>(&'a self, key: &'a str) -> StoreFuture<'a, ()> {
-        self.run(Cmd::del(name(key)))
+        self.run(move || self.counted_script(REMOVE, key))
     }
 }

@@ -1,45 +1,158 @@
 //! A spent flow is a key. The epoch tells when Redis may have lost some.
+//!
+//! Each spent key is also in one sorted set, the index, with the name of the epoch. Redis evicts a key
+//! whole, so while that name is there, an eviction has cost no record.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use compere_server::SpentFlows;
 use compere_server::backend::StoreFuture;
+use futures_util::TryFutureExt;
 use redis::Cmd;
 
+use crate::ledger::counted;
 use crate::{Redis, millis, name, script};
 
+/// Makes a script that has the key of the index as `index`.
+macro_rules! indexed {
+    ($body:literal) => {
+        concat!("local index = string.match(KEYS[1], '^[^:]*:[^:]*:') .. 'index-of-spent'", $body)
+    };
+}
+
 /// A flush removes the epoch with the rest. Other losses can leave it: a restart from an old
-/// snapshot, a failover to a replica that lagged, an eviction. Each changes one of these three
-/// figures, so the epoch is stored with them, and replaced when they differ.
-const EPOCH: &str = r"
+/// snapshot, a failover to a replica that lagged, an eviction. Each changes one of three figures, so
+/// the epoch is stored with those, and replaced unless the change is known to have lost nothing.
+///
+/// The replication id also changes at a backup or a first replica. Unlike a promotion, those leave no
+/// second id.
+const EPOCH: &str = indexed!(
+    r"
 local function info(section, field)
   return assert(string.match(redis.call('INFO', section), '\n' .. field .. ':(%w+)'))
 end
-local history = info('server', 'run_id') .. ' ' .. info('replication', 'master_replid')
-  .. ' ' .. info('stats', 'evicted_keys')
-local epoch, seen = string.match(redis.call('GET', KEYS[1]) or '', '^1 (%w+) (.*)$')
-if seen ~= history then
-  epoch = ARGV[2]
-  redis.call('SET', KEYS[1], '1 ' .. epoch .. ' ' .. history, 'PX', ARGV[1])
-elseif redis.call('PTTL', KEYS[1]) < tonumber(ARGV[1]) then
-  redis.call('PEXPIRE', KEYS[1], ARGV[1])
-end
-return epoch";
+local keep, fresh, handover = tonumber(ARGV[1]), ARGV[2], ARGV[3]
+local run, id = info('server', 'run_id'), info('replication', 'master_replid')
+local evicted = info('stats', 'evicted_keys')
+local stored = redis.call('GET', KEYS[1]) or ''
+local epoch, old_run, old_id, old_evicted = string.match(stored, '^1 (%w+) (%w+) (%w+) (%w+)$')
+local is_indexed = epoch and redis.call('ZSCORE', index, 'epoch ' .. epoch)
 
-/// The value of a spent flow's key: its format version, and nothing more.
-const SPENT: &str = "1";
+local function has_every_write()
+  if old_run ~= run then return handover == old_run .. ' ' .. old_id .. ' ' .. id end
+  return old_id == id or not string.find(info('replication', 'master_replid2'), '[^0]')
+end
+if not (epoch and has_every_write() and (is_indexed or old_run == run and old_evicted == evicted)) then
+  epoch, is_indexed = fresh, false
+end
+
+local current = table.concat({'1', epoch, run, id, evicted}, ' ')
+if current ~= stored then
+  redis.call('SET', KEYS[1], current, 'PX', math.max(keep, redis.call('PTTL', KEYS[1])))
+end
+if not is_indexed then
+  redis.call('ZREMRANGEBYSCORE', index, 0, 0)
+  redis.call('ZADD', index, 0, 'epoch ' .. epoch)
+end
+for _, name in ipairs({KEYS[1], index}) do
+  if redis.call('PTTL', name) < keep then redis.call('PEXPIRE', name, keep) end
+end
+return epoch"
+);
+
+/// The write comes first, so that a replica of Redis refuses this and is never believed.
+const CLAIMANT: &str = indexed!(
+    "
+redis.call('DEL', index .. ':none')
+return redis.call('GET', KEYS[1]) or redis.call('ZSCORE', index, KEYS[1]) and '1'"
+);
+
+/// Gives the value that the key has. A key and its entry in the index take some 300 bytes.
+const CLAIM: &str = indexed!(
+    "
+local value, keep, share = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local first = redis.call('GET', KEYS[1])
+if not first and tonumber(redis.call('ZSCORE', index, KEYS[1]) or 0) > now then return '1' end
+if not first and redis.call('ZCOUNT', index, now, '+inf') * 300 >= share then
+  return redis.error_reply('FULL')
+end
+keep = math.max(keep, redis.call('PTTL', KEYS[1]))
+redis.call('SET', KEYS[1], first or value, 'PX', keep)
+redis.call('ZADD', index, now + keep, KEYS[1])
+redis.call('ZREMRANGEBYSCORE', index, 1, now)
+if redis.call('PTTL', index) < keep then redis.call('PEXPIRE', index, keep) end
+return first or value"
+);
+
+const SET_NOTE: &str = counted!(
+    "notes",
+    "
+local size = OVERHEAD + #ARGV[2]
+if not make_room(size - entry(key)) then return FULL end
+redis.call('SET', key, ARGV[2], 'PX', ARGV[3])
+count(key, size, '')
+offer(true)"
+);
+
+/// Starts the value of a spent key that has a claimant. Version 1 had none, and was only `1`.
+const CLAIMED: &str = "2 ";
+
+fn claimant_in(value: &str) -> String {
+    value.strip_prefix(CLAIMED).unwrap_or_default().to_owned()
+}
+
+fn random_name() -> String {
+    format!("{:032x}", u128::from_be_bytes(compere_server::seal::random()))
+}
 
 impl SpentFlows for Redis {
     fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> StoreFuture<'a, bool> {
-        self.run(redis::cmd("SET").arg((name(key), SPENT, "NX", "PX", millis(keep))).take())
+        Box::pin(async move {
+            let own = random_name();
+            Ok(self.claim(key, &own, keep).await? == own)
+        })
     }
 
     fn is_spent<'a>(&'a self, key: &'a str) -> StoreFuture<'a, bool> {
-        self.run(Cmd::exists(name(key)))
+        Box::pin(self.claimant(key).map_ok(|claimant| claimant.is_some()))
     }
 
     fn epoch<'a>(&'a self, key: &'a str, keep: Duration) -> StoreFuture<'a, String> {
-        let fresh = format!("{:032x}", u128::from_be_bytes(compere_server::seal::random()));
-        self.run(script(EPOCH, key).arg(millis(keep)).arg(fresh).take())
+        self.run(move || {
+            script(EPOCH, key).arg((millis(keep), random_name(), self.handover())).take()
+        })
+    }
+
+    fn claim<'a>(
+        &'a self,
+        key: &'a str,
+        claimant: &'a str,
+        keep: Duration,
+    ) -> StoreFuture<'a, String> {
+        let arguments = move || ([CLAIMED, claimant].concat(), millis(keep), self.budget() / 2);
+        let value = self.run::<String>(move || script(CLAIM, key).arg(arguments()).take());
+        Box::pin(value.map_ok(|value| claimant_in(&value)))
+    }
+
+    fn claimant<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {
+        let value = self.run::<Option<String>>(move || script(CLAIMANT, key));
+        Box::pin(value.map_ok(|value| value.as_deref().map(claimant_in)))
+    }
+
+    fn set_note<'a>(&'a self, key: &'a str, text: &'a str, keep: Duration) -> StoreFuture<'a, ()> {
+        self.run(move || self.counted_script(SET_NOTE, key).arg((text, millis(keep))).take())
+    }
+
+    fn note<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {
+        self.run(move || Cmd::get(name(key)))
+    }
+
+    fn time(&self) -> StoreFuture<'_, Option<SystemTime>> {
+        let time = self.run::<(u64, u64)>(|| redis::cmd("TIME"));
+        Box::pin(time.map_ok(|(seconds, micros)| {
+            Some(UNIX_EPOCH + Duration::from_secs(seconds) + Duration::from_micros(micros))
+        }))
     }
 }

@@ -5,16 +5,32 @@ use std::time::Duration;
 use compere_server::backend::{StoreFuture, Streams};
 use futures_util::TryFutureExt;
 
+use crate::ledger::counted;
 use crate::{Redis, millis, script};
 
 /// A stream that is trimmed to nothing still exists, which is how an empty log is made.
-const APPEND: &str = "
-if ARGV[2] then
-  redis.call('XADD', KEYS[1], 'MAXLEN', 1024, '*', 'entry', ARGV[2])
-elseif redis.call('EXISTS', KEYS[1]) == 0 then
-  redis.call('XADD', KEYS[1], 'MAXLEN', 0, '*', 'entry', '')
+const APPEND: &str = counted!(
+    "streams",
+    "
+local text = ARGV[3]
+local growth = text and 32 + #text or 0
+if text and redis.call('XLEN', key) >= 1024 then
+  growth = #text - #redis.call('XRANGE', key, '-', '+', 'COUNT', 1)[1][2][2]
 end
-redis.call('PEXPIRE', KEYS[1], ARGV[1])";
+local was_there = redis.call('EXISTS', key) == 1
+if not make_room(growth + (was_there and 0 or OVERHEAD)) then return FULL end
+local is_new = redis.call('EXISTS', key) == 0
+-- It has just given way to itself, and a log with a hole must not go on.
+if is_new and was_there then return FULL end
+if text then
+  redis.call('XADD', key, 'MAXLEN', 1024, '*', 'entry', text)
+elseif is_new then
+  redis.call('XADD', key, 'MAXLEN', 0, '*', 'entry', '')
+end
+redis.call('PEXPIRE', key, ARGV[2])
+if is_new then count(key, OVERHEAD + growth, '') else grow(growth) end
+offer(true)"
+);
 
 const READ: &str = "
 if redis.call('EXISTS', KEYS[1]) == 0 then return false end
@@ -29,7 +45,7 @@ impl Streams for Redis {
         entry: Option<&'a str>,
         keep: Duration,
     ) -> StoreFuture<'a, ()> {
-        self.run(script(APPEND, key).arg(millis(keep)).arg(entry).take())
+        self.run(move || self.counted_script(APPEND, key).arg(millis(keep)).arg(entry).take())
     }
 
     fn read<'a>(
@@ -38,7 +54,8 @@ impl Streams for Redis {
         after: Option<&'a str>,
     ) -> StoreFuture<'a, Option<Vec<(String, String)>>> {
         let start = after.map_or("-".into(), |cursor| format!("({cursor}"));
-        let entries = self.run::<Option<Vec<[String; 2]>>>(script(READ, key).arg(start).take());
+        let entries =
+            self.run::<Option<Vec<[String; 2]>>>(move || script(READ, key).arg(&start).take());
         Box::pin(entries.map_ok(|entries| Some(entries?.into_iter().map(Into::into).collect())))
     }
 }

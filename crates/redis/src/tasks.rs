@@ -7,43 +7,46 @@ use compere_server::backend::{StoreFuture, key_prefix};
 use futures_util::TryFutureExt;
 use redis::Cmd;
 
+use crate::ledger::counted;
 use crate::{Error, Redis, millis};
 
-/// Makes a script that has Redis's time in milliseconds as `now`.
-macro_rules! timed {
-    ($body:literal) => {
-        concat!(
-            "local time = redis.call('TIME') local now = time[1] * 1000 + math.floor(time[2] / 1000)",
-            $body
-        )
-    };
-}
-
-const CREATE: &str = timed!(
+const CREATE: &str = counted!(
+    "tasks",
     "
-redis.call('HSET', KEYS[1], 'record', ARGV[1], 'revision', 0, 'lease', now + ARGV[3])
-redis.call('PEXPIRE', KEYS[1], ARGV[2])"
+local size = OVERHEAD + math.max(2048, #ARGV[2])
+if not make_room(size) then return FULL end
+redis.call('HSET', key, 'record', ARGV[2], 'revision', 0, 'lease', now() + ARGV[4])
+redis.call('PEXPIRE', key, ARGV[3])
+count(key, size, '')"
 );
 
-const LOAD: &str = timed!(
+const LOAD: &str = counted!(
+    "tasks",
     "
-local task = redis.call('HMGET', KEYS[1], 'record', 'revision', 'lease')
-return task[1] and {task[1], task[2], now < tonumber(task[3]) and 1 or 0}"
+local task = redis.call('HMGET', key, 'record', 'revision', 'lease')
+return task[1] and {task[1], task[2], now() < tonumber(task[3]) and 1 or 0}"
 );
 
 // A full Redis refuses a script that starts by growing, but not one that first deletes. So in these
 // two, a running task keeps its lease, and can still be cancelled or failed.
-const RENEW: &str = timed!(
-    "
-if redis.call('HDEL', KEYS[1], 'lease') == 1 then redis.call('HSET', KEYS[1], 'lease', now + ARGV[1]) end"
+const RENEW: &str = counted!(
+    "tasks",
+    "if redis.call('HDEL', key, 'lease') == 1 then redis.call('HSET', key, 'lease', now() + ARGV[2]) end"
 );
 
-const REPLACE: &str = "
-if redis.call('HGET', KEYS[1], 'revision') ~= ARGV[1] then return 0 end
-local old = redis.call('HSTRLEN', KEYS[1], 'record')
-if #ARGV[2] <= math.max(2048, old) then redis.call('HDEL', KEYS[1], 'record') end
-redis.call('HSET', KEYS[1], 'record', ARGV[2], 'revision', ARGV[1] + 1)
-return 1";
+const REPLACE: &str = counted!(
+    "tasks",
+    "
+if redis.call('HGET', key, 'revision') ~= ARGV[2] then return 0 end
+local growth = math.max(2048, #ARGV[3]) - math.max(2048, redis.call('HSTRLEN', key, 'record'))
+if not make_room(growth) then return FULL end
+if growth <= 0 then redis.call('HDEL', key, 'record') end
+redis.call('HSET', key, 'record', ARGV[3], 'revision', ARGV[2] + 1)
+grow(growth)
+return 1"
+);
+
+const RELEASE: &str = counted!("tasks", "if redis.call('EXISTS', key) == 1 then offer(true) end");
 
 /// The tasks of one service, which any of its replicas can answer for.
 ///
@@ -89,7 +92,7 @@ pub fn tasks_from_env(audience: &str) -> Result<Tasks, Error> {
 
 impl RedisTasks {
     fn script(&self, text: &'static str, id: &str) -> Cmd {
-        crate::script(text, &format!("{}task:{id}", self.prefix))
+        self.redis.counted_script(text, &format!("{}task:{id}", self.prefix))
     }
 }
 
@@ -101,21 +104,26 @@ impl TaskStore for RedisTasks {
         ttl: Duration,
         lease: Duration,
     ) -> StoreFuture<'a, ()> {
-        self.redis.run(self.script(CREATE, id).arg((record, millis(ttl), millis(lease))).take())
+        self.redis
+            .run(move || self.script(CREATE, id).arg((record, millis(ttl), millis(lease))).take())
     }
 
     fn load<'a>(&'a self, id: &'a str) -> StoreFuture<'a, Option<Stored>> {
-        let task = self.redis.run::<Option<(String, u64, bool)>>(self.script(LOAD, id));
+        let task = self.redis.run::<Option<(String, u64, bool)>>(move || self.script(LOAD, id));
         Box::pin(task.map_ok(|task| {
             task.map(|(record, revision, is_leased)| Stored::new(record, revision, is_leased))
         }))
     }
 
     fn replace<'a>(&'a self, id: &'a str, revision: u64, record: &'a str) -> StoreFuture<'a, bool> {
-        self.redis.run(self.script(REPLACE, id).arg((revision, record)).take())
+        self.redis.run(move || self.script(REPLACE, id).arg((revision, record)).take())
     }
 
     fn renew<'a>(&'a self, id: &'a str, lease: Duration) -> StoreFuture<'a, ()> {
-        self.redis.run(self.script(RENEW, id).arg(millis(lease)).take())
+        self.redis.run(move || self.script(RENEW, id).arg(millis(lease)).take())
+    }
+
+    fn release<'a>(&'a self, id: &'a str) -> StoreFuture<'a, ()> {
+        self.redis.run(move || self.script(RELEASE, id))
     }
 }

@@ -1,6 +1,13 @@
 //! Tells whether two JSON texts hold the same value, without rounding a number to find out.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{Deserializer, Error, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// The nesting at which serde_json gives up. A deeper text stands for itself.
+const DEEPEST: usize = 127;
 
 /// A text that is equal for equal JSON values, whatever their key order, escapes and white space,
 /// and however a number is spelt. Sealed state depends on it, so it must never change.
@@ -12,41 +19,66 @@ use serde_json::Value;
 /// assert_ne!(canonical("100000000000000000000001"), canonical("100000000000000000000002"));
 /// ```
 pub fn canonical(json: &str) -> String {
-    match serde_json::from_str::<Value>(&quote_numbers(json)) {
-        Ok(mut value) => {
-            value.sort_all_objects();
-            value.to_string()
-        }
+    let mut text = String::with_capacity(json.len());
+    match serde_json::from_str(json).and_then(|value| write(&mut text, value, 0)) {
+        Ok(()) => text,
         Err(_) => json.to_owned(),
     }
 }
 
-/// Makes each number the string `n…`, since as a float two long ones could be equal. Each real
+/// Writes each number as the string `n…`, since as a float two long ones could be equal. Each real
 /// string becomes `s…`, so that none can pass for a number.
-fn quote_numbers(json: &str) -> String {
-    let mut quoted = String::with_capacity(json.len());
-    let mut number = String::new();
-    let mut in_string = false;
-    let mut is_escaped = false;
-    // The space ends a number that ends the text.
-    for c in json.chars().chain([' ']) {
-        let goes_on = !number.is_empty() && matches!(c, '.' | 'e' | 'E' | '+');
-        if !in_string && (c == '-' || c.is_ascii_digit() || goes_on) {
-            number.push(c);
-            continue;
+fn write(out: &mut String, value: &RawValue, depth: usize) -> serde_json::Result<()> {
+    let json = value.get();
+    match json.as_bytes()[0] {
+        b'{' | b'[' if depth >= DEEPEST => return Err(Error::custom("it is too deep")),
+        b'{' => {
+            let members: BTreeMap<String, &RawValue> = serde_json::from_str(json)?;
+            out.push('{');
+            for (index, (key, member)) in members.into_iter().enumerate() {
+                out.push_str(if index > 0 { "," } else { "" });
+                write_string(out, &key)?;
+                out.push(':');
+                write(out, member, depth + 1)?;
+            }
+            out.push('}');
         }
-        if !number.is_empty() {
-            quoted.extend(["\"n", plain(&number).as_deref().unwrap_or(&number), "\""]);
-            number.clear();
-        }
-        quoted.push(c);
-        if c == '"' && !is_escaped {
-            in_string = !in_string;
-            quoted.extend(in_string.then_some('s'));
-        }
-        is_escaped = in_string && c == '\\' && !is_escaped;
+        b'[' => serde_json::Deserializer::from_str(json).deserialize_seq(Items { out, depth })?,
+        b'"' => write_string(out, &serde_json::from_str::<String>(json)?)?,
+        b't' | b'f' | b'n' => out.push_str(json),
+        _ => out.extend(["\"n", plain(json).as_deref().unwrap_or(json), "\""]),
     }
-    quoted
+    Ok(())
+}
+
+fn write_string(out: &mut String, text: &str) -> serde_json::Result<()> {
+    out.extend(["\"s", &serde_json::to_string(text)?[1..]]);
+    Ok(())
+}
+
+/// Writes an array's items as they are read, so that no list of them is made.
+struct Items<'a> {
+    out: &'a mut String,
+    depth: usize,
+}
+
+impl<'de> Visitor<'de> for Items<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        self.out.push('[');
+        let mut separator = "";
+        while let Some(item) = items.next_element()? {
+            self.out.push_str(std::mem::replace(&mut separator, ","));
+            write(self.out, item, self.depth + 1).map_err(Error::custom)?;
+        }
+        self.out.push(']');
+        Ok(())
+    }
 }
 
 /// `number` as its significant digits and a power of ten, unless that power is out of range.

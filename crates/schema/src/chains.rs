@@ -71,15 +71,6 @@ pub(crate) fn depth_limit(root: &JsonObject) -> Result<Option<usize>, SchemaErro
     )))
 }
 
-/// How many arrays and objects are inside each other in `value`.
-pub(crate) fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
-}
-
 struct Chains<'a> {
     root: &'a JsonObject,
     is_plain: bool,

@@ -1,6 +1,6 @@
 //! Mends what models get wrong in arguments, where that loses nothing.
 
-use compere_types::JsonObject;
+use compere_types::{JsonObject, TreeLimit};
 use serde_json::Value;
 
 use crate::{canonical, requires, resolve};
@@ -17,7 +17,8 @@ const DEEPEST: usize = 128;
 ///
 /// The result may still break the schema, so validate it.
 pub fn convert(schema: &JsonObject, value: &mut Value) {
-    Shape::of(schema, [schema]).convert(value, 0);
+    let mut room = TreeLimit::REQUEST;
+    Shape::of(schema, [schema]).convert(value, 0, &mut room);
 }
 
 /// Every schema that may apply to one value, with references and unions opened up.
@@ -67,12 +68,15 @@ impl<'a> Shape<'a> {
         Self::of(self.root, self.branches.iter().filter_map(|branch| pick(branch)?.as_object()))
     }
 
-    fn convert(&self, value: &mut Value, depth: usize) {
+    /// `room` is what is left for the trees of all the strings that are unpacked.
+    fn convert(&self, value: &mut Value, depth: usize, room: &mut TreeLimit) {
         if self.branches.is_empty() || depth > DEEPEST {
             return;
         }
         if !self.allows(value)
-            && let Some(inner) = value.as_str().and_then(parse_exactly)
+            && let Some(text) = value.as_str()
+            && room.take(text)
+            && let Some(inner) = parse_exactly(text)
             && self.allows(&inner)
         {
             *value = inner;
@@ -81,20 +85,27 @@ impl<'a> Shape<'a> {
             Value::Object(members) => members.retain(|key, member| {
                 let named = self.child(|branch| branch.get("properties")?.get(key));
                 if named.branches.is_empty() {
-                    self.child(|branch| branch.get("additionalProperties"))
-                        .convert(member, depth + 1);
+                    self.child(|branch| branch.get("additionalProperties")).convert(
+                        member,
+                        depth + 1,
+                        room,
+                    );
                     return true;
                 }
                 let stands_for_nothing =
                     (member.is_null() || member == "") && !named.allows(member);
-                named.convert(member, depth + 1);
+                named.convert(member, depth + 1, room);
                 !stands_for_nothing || self.branches.iter().any(|branch| requires(branch, key))
             }),
             Value::Array(items) => {
                 let rest = self.child(|branch| branch.get("items"));
                 for (index, item) in items.iter_mut().enumerate() {
                     let own = self.child(|branch| branch.get("prefixItems")?.get(index));
-                    if own.branches.is_empty() { &rest } else { &own }.convert(item, depth + 1);
+                    if own.branches.is_empty() { &rest } else { &own }.convert(
+                        item,
+                        depth + 1,
+                        room,
+                    );
                 }
             }
             _ => {}

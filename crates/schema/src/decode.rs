@@ -1,6 +1,6 @@
 //! Deserialising, where serde and JSON Schema disagree or serde says too little.
 
-use compere_types::{RawJson, describe_json_error};
+use compere_types::{RawJson, TreeLimit, describe_json_error};
 use serde::de::{DeserializeOwned, Deserializer, Error, Visitor};
 use serde_json::Value;
 
@@ -12,14 +12,19 @@ pub fn decode<T: DeserializeOwned>(json: &RawJson) -> Result<T, Violation> {
     if let Ok(decoded) = json.decode() {
         return Ok(decoded);
     }
-    let mut value: Value = json.decode().map_err(|error| Violation(describe_json_error(&error)))?;
+    let Ok(mut value) = json.decode_within::<Value>(TreeLimit::REQUEST) else {
+        let mut text = serde_json::Deserializer::from_str(json.as_str());
+        return serde_path_to_error::deserialize(&mut text).map_err(violation);
+    };
     make_integers(&mut value);
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let path = error.path().to_string();
-        let reason = describe_json_error(error.inner());
-        let path = compere_types::excerpt(&path);
-        Violation(if path == "." { reason } else { format!("{path}: {reason}") })
-    })
+    serde_path_to_error::deserialize(value).map_err(violation)
+}
+
+fn violation(error: serde_path_to_error::Error<serde_json::Error>) -> Violation {
+    let path = error.path().to_string();
+    let reason = describe_json_error(error.inner());
+    let path = compere_types::excerpt(&path);
+    Violation(if path == "." { reason } else { format!("{path}: {reason}") })
 }
 
 fn make_integers(value: &mut Value) {

@@ -11,6 +11,7 @@ mod effort;
 #[cfg(feature = "validation")]
 mod explain;
 mod form;
+mod parted;
 mod portable;
 mod validator;
 
@@ -26,6 +27,7 @@ pub use validator::{Formats, Validator};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::decode::field_order;
+    pub use crate::parted::Parted;
 
     /// Whether this build checks values against their schemas.
     pub const VALIDATES: bool = cfg!(feature = "validation");

@@ -2,7 +2,12 @@
 
 use compere_types::{JsonObject, RawJson};
 #[cfg(feature = "validation")]
-use jsonschema::json::JsonText;
+use {
+    crate::parted::Parted,
+    compere_types::{TreeLimit, excerpt},
+    jsonschema::json::JsonText,
+    serde_json::Value,
+};
 
 use crate::{SchemaError, Violation};
 
@@ -69,9 +74,7 @@ impl Validator {
             )));
         }
         let Some(limit) = self.depth_limit else { return Ok(()) };
-        let value =
-            json.decode().map_err(|error| Violation(compere_types::describe_json_error(&error)))?;
-        if crate::chains::depth(&value) <= limit {
+        if json.depth() <= limit {
             return Ok(());
         }
         Err(Violation(format!(
@@ -81,31 +84,65 @@ impl Validator {
 
     /// Checks `json`, and says how it does not fit.
     pub fn check(&self, json: &RawJson) -> Result<(), Violation> {
-        /// Listing every error takes memory for each, so a longer text gets only its first.
-        const SHORT: usize = 16 << 10;
-        const MOST_ERRORS: usize = 5;
-
         self.check_size(json)?;
         let document = JsonText::parse(json.as_str().as_bytes())
             .map_err(|error| Violation(compere_types::describe_json_error(&error)))?;
         if self.compiled.is_valid(document.root()) {
             return Ok(());
         }
-        let is_affordable =
-            |value| crate::effort::is_affordable(&self.schema, &value, json.as_str().len());
-        if !json.decode().is_ok_and(is_affordable) {
-            return Err(Violation("it does not fit the schema, which has too many paths through this value to say where".into()));
+        drop(document);
+        if TreeLimit::REQUEST.allows(json.as_str()) {
+            return Err(self.explain(json, &[]).unwrap_or_else(too_many_paths));
         }
-        let Err(first) = self.compiled.validate(document.root()) else { return Ok(()) };
-        let errors = if json.as_str().len() <= SHORT {
-            self.compiled.iter_errors(document.root()).take(MOST_ERRORS).collect()
-        } else {
-            vec![first]
+        // Explaining takes a tree, so only the members that are small enough for one are looked at.
+        let Some(Parted { mut small, large }) = Parted::of(json) else {
+            return Err(too_many_paths());
         };
-        let lines: Vec<_> =
-            errors.iter().map(|error| crate::explain::violation(&self.schema, error)).collect();
-        Err(Violation(lines.join("; ")))
+        for (key, _) in large.iter() {
+            small.insert(key.to_owned(), Value::Null);
+        }
+        let keys: Vec<_> = large.iter().map(|(key, _)| key).collect();
+        Err(self.explain(&small.to_json(), &keys).unwrap_or_else(|| {
+            Violation(format!(
+                "{}: it does not fit the schema, and has too many parts to say where",
+                excerpt(&keys.join(" or "))
+            ))
+        }))
     }
+
+    /// How `json` does not fit, outside its members called `skipped`.
+    fn explain(&self, json: &RawJson, skipped: &[&str]) -> Option<Violation> {
+        /// Listing every error takes memory for each, so a longer text gets only its first.
+        const SHORT: usize = 16 << 10;
+        const MOST_ERRORS: usize = 5;
+
+        let length = json.as_str().len();
+        if !crate::effort::is_affordable(&self.schema, &json.decode().ok()?, length) {
+            return None;
+        }
+        let document = JsonText::parse(json.as_str().as_bytes()).ok()?;
+        let errors: Vec<_> = if length <= SHORT {
+            self.compiled.iter_errors(document.root()).collect()
+        } else {
+            self.compiled.validate(document.root()).err().into_iter().collect()
+        };
+        let mut lines = Vec::new();
+        for error in errors {
+            let member = error.instance_path().as_str().strip_prefix('/');
+            if lines.len() < MOST_ERRORS && !member.is_some_and(|key| skipped.contains(&key)) {
+                lines.push(crate::explain::violation(&self.schema, &error));
+            }
+        }
+        (!lines.is_empty()).then(|| Violation(lines.join("; ")))
+    }
+}
+
+#[cfg(feature = "validation")]
+fn too_many_paths() -> Violation {
+    Violation(
+        "it does not fit the schema, which has too many paths through this value to say where"
+            .into(),
+    )
 }
 
 #[cfg(not(feature = "validation"))]

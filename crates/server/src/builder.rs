@@ -8,7 +8,7 @@ use compere_types::methods::Notice;
 
 use crate::background::Background;
 use crate::changes::ChangeSettings;
-use crate::core::Blueprint;
+use crate::core::{Blueprint, Budget};
 use crate::legacy::{SessionSettings, Sessions};
 use crate::{
     BuildError, Call, Extension, Fleet, IntoItem, Middleware, Prompt, Resource, Server, SessionId,
@@ -121,11 +121,13 @@ impl ServerBuilder {
     pub fn build(self) -> Result<Server, BuildError> {
         let Self { mut blueprint, changes, sessions, fleet } = self;
         blueprint.parts.faults.extend(fleet.faults());
-        let flows = fleet.flows(&blueprint.settings);
-        let (core, hooks) = blueprint.build(flows)?;
+        blueprint.settings.may_repeat_flows = fleet.has_keys_alone();
+        let budget = Budget::new(blueprint.settings.memory_budget());
+        let background = Arc::new(Background::default());
+        let flows = fleet.flows(&blueprint.settings, &budget, background.clone());
+        let (core, hooks) = blueprint.build(flows, budget)?;
         let core = Arc::new(core);
         let store = fleet.session_store(core.settings().audience());
-        let background = Arc::new(Background::default());
         let sessions =
             Sessions::new(core.clone(), store, &sessions, &changes, hooks, background.clone());
         Ok(Server::new(core, sessions, background))

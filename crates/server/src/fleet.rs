@@ -6,14 +6,15 @@ use std::sync::Arc;
 use compere_seal::{Codec, KeyRing, Sealer};
 
 use crate::backend::{Backend, SpentFlows};
-use crate::core::{Flows, MemorySpentFlows, Settings};
+use crate::background::Background;
+use crate::core::{Budget, Flows, MemorySpentFlows, Settings};
 use crate::legacy::StoreKind;
 
 /// What replicas share, so that any of them can take any request. The default shares nothing.
 ///
 /// With keys alone, modern rounds and legacy session ids work on any replica. With a backend too, so
 /// do legacy questions and subscriptions, changes reach every replica, and a body runs at most once
-/// in the whole fleet.
+/// in the whole fleet. Without that, `build()` refuses a tool that a confirmation could run twice.
 ///
 /// ```
 /// use compere_server::{Fleet, Server};
@@ -54,7 +55,7 @@ impl Fleet {
     }
 
     /// Shares only the record of finished flows, so that a body runs at most once in the whole fleet
-    /// and across restarts. Without that, it holds for the life of each replica.
+    /// and across restarts.
     #[must_use]
     pub fn spent_flows(self, store: impl SpentFlows) -> Self {
         Self { spent: Some(Arc::new(store)), ..self }
@@ -79,14 +80,25 @@ impl Fleet {
         faults
     }
 
+    /// A fleet with a fault, such as a bad URL for its store, is not known to lack one.
+    pub(crate) fn has_keys_alone(&self) -> bool {
+        self.codec.is_some() && self.spent.is_none() && self.faults.is_empty()
+    }
+
     /// How flows are sealed and spent. What the fleet does not share is this process's own.
-    pub(crate) fn flows(&self, settings: &Settings) -> Flows {
+    pub(crate) fn flows(
+        &self,
+        settings: &Settings,
+        budget: &Budget,
+        background: Arc<Background>,
+    ) -> Flows {
         let codec = self.codec.clone().unwrap_or_else(|| Arc::new(KeyRing::generate()));
-        let in_memory = || MemorySpentFlows::new(settings.max_spent_flows, settings.clock.clone());
+        let in_memory = || MemorySpentFlows::new(budget.clone(), settings.clock.clone());
         Flows {
             sealer: Sealer::new(codec, settings.audience()).clock(settings.clock.clone()),
             key_prefix: key_prefix(settings.audience()),
             spent: self.spent.clone().unwrap_or_else(|| Arc::new(in_memory())),
+            spawn: Box::new(move |work| background.spawn(|_| work)),
         }
     }
 

@@ -25,11 +25,12 @@ pub use self::builder::ServerBuilder;
 #[cfg(feature = "directory")]
 pub use self::core::Directory;
 pub use self::core::{
-    Amount, Answers, Args, Ask, Blocking, BuildError, Call, Cancellation, Detached, Event,
-    Executing, Extension, FlowId, Form, FromCall, FromFn, Handler, HandlerError, IntoItem, Json,
-    Log, Middleware, Needs, Next, Output, Page, Param, Partial, Progress, Prompt, Question, Reply,
-    RequestContext, Resolved, Resolving, Resource, RoundSealer, SessionId, Source, SpentFlows,
-    State, Step, StoreError, Subscription, Tool, ToolError, blocking, from_fn,
+    Amount, Answers, Args, Ask, Blocking, Budget, BuildError, Call, Cancellation, Charge, Detached,
+    Event, Executing, Extension, FlowId, Form, FromCall, FromFn, Handler, HandlerError, IntoItem,
+    Json, Log, Middleware, Needs, Next, Output, OverBudget, Page, Param, Partial, Progress, Prompt,
+    Question, Reply, RequestContext, Resolved, Resolving, Resource, RoundSealer, SessionId, Source,
+    SpentFlows, Standing, State, Step, StoreError, Subscription, Tool, ToolError, blocking,
+    from_fn,
 };
 pub use self::endpoint::{Connection, Endpoint, EndpointBuilder, Events, Refused, RefusedKind};
 pub use self::fleet::Fleet;

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use compere_seal::Sealer;
 use compere_types::jsonrpc::{Limits, Notification, Request};
-use compere_types::{Change, Implementation, ServerCapabilities, Versions};
+use compere_types::{Change, Implementation, Principal, ServerCapabilities, Versions};
 use tokio::sync::Semaphore;
 
 use crate::background::Background;
 use crate::changes::Changes;
-use crate::core::{Core, Handling, Item, Key, Peer};
+use crate::core::{Charge, Core, Handling, Item, Key, Peer, cost_of_call};
 use crate::legacy::{Sessions, Turn};
 use crate::{
-    BuildError, Call, FromCall, HandlerError, IntoItem, Prompt, RequestContext, Resource,
+    Budget, BuildError, Call, FromCall, HandlerError, IntoItem, Prompt, RequestContext, Resource,
     ServerBuilder, Shutdown, Tool,
 };
 
@@ -55,6 +55,11 @@ impl Server {
     /// The limits on what clients may send.
     pub fn limits(&self) -> Limits {
         self.core().settings().limits
+    }
+
+    /// The bound on the memory that it holds for its peers.
+    pub fn budget(&self) -> &Budget {
+        self.core().budget()
     }
 
     /// Adds a tool while serving, and tells the clients that listen.
@@ -202,6 +207,11 @@ impl Server {
         &self.0.background
     }
 
+    /// A charge of no bytes yet, to the caller of `context`.
+    pub(crate) fn charge_to(&self, context: &RequestContext) -> Charge {
+        self.budget().charge_to(context.principal().map(Principal::id))
+    }
+
     pub(crate) fn new_call(&self, request: Request, peer: Peer, context: RequestContext) -> Call {
         Call::new(self.0.core.clone(), self.0.clone(), request, peer, context)
     }
@@ -222,6 +232,11 @@ impl Server {
                 "Dropped a notification: `Limits::max_calls_in_flight` others are being handled"
             );
         };
+        let mut charge = self.charge_to(&context);
+        if let Err(over) = charge.try_resize_for_call(cost_of_call(notification.params.text_len()))
+        {
+            return tracing::warn!("Dropped a notification. {over}");
+        }
         let request =
             Request::new("notification", notification.method(), notification.params.clone());
         let call = self.new_call(request, peer, context).into_notification();
@@ -233,7 +248,7 @@ impl Server {
             if let Err(error) = handled {
                 tracing::debug!(error = ?error.message, "A notification was refused");
             }
-            drop(permit);
+            drop((permit, charge));
         });
     }
 }

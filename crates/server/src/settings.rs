@@ -61,8 +61,15 @@ setters! {
     /// checked only by their Rust types. With the feature, this does nothing.
     dangerously_allow_no_validation() => |s| s.may_skip_validation = true;
 
+    /// Sets the bytes that the server may hold for its peers, all together: bodies being read, calls,
+    /// unread answers, sessions, streams and tasks. The default is 256 MiB, or eight times
+    /// `max_message_size` if that is more.
+    memory_budget(bytes: usize) => |s| s.memory_budget = Some(bytes);
     /// Sets the limits on messages and on calls in flight.
     limits(limits: Limits) => |s| s.limits = limits;
+    /// Sets how many streams of changes one principal, or all the anonymous callers, may have open.
+    /// The default is 10,000.
+    max_listen_streams(count: usize) => |s| s.max_listen_streams = count;
     /// Sets how many resources one stream or session may subscribe to. The default is 1,024.
     max_subscriptions(count: usize) => |s| s.max_subscriptions = count;
     /// Sets the bytes in a URI that a client names. The default is 8,192.
@@ -80,33 +87,19 @@ setters! {
     round_timeout(timeout: Duration) => |s| s.round_timeout = timeout.min(Duration::from_secs(u32::MAX.into()));
     /// Sets how many rounds of questions one call may have. The default is 10.
     max_rounds(count: u32) => |s| s.max_rounds = count;
-    /// Sets the bytes in one sealed state. The default is 256 KiB.
+    /// Sets the bytes in one sealed state, and in a result that is kept for a round that is sent
+    /// again. The default is 256 KiB.
     max_state_size(bytes: usize) => |s| s.max_state_size = bytes;
-    /// Sets how many finished flows this process remembers, each for two `round_timeout`s. When
-    /// that many are remembered, further ones are refused. The default is 1,000,000.
-    max_spent_flows(count: usize) => |s| s.max_spent_flows = count;
+    /// Lets replicas share keys without a store of spent flows. A confirmation that is sent again, to
+    /// another replica or after a restart, then runs its tool again.
+    dangerously_allow_repeated_actions() => |s| s.allows_repeated_actions = true;
 }
 
 impl ServerBuilder {
-    /// Sets how many legacy sessions are kept. When that many exist, the longest idle goes. The
-    /// default is 100,000.
-    #[must_use]
-    pub fn max_sessions(mut self, count: usize) -> Self {
-        self.sessions.max_sessions = count;
-        self
-    }
-
     /// Sets how long an idle legacy session is kept. The default is 24 hours.
     #[must_use]
     pub fn session_idle_timeout(mut self, timeout: Duration) -> Self {
         self.sessions.idle_timeout = timeout;
-        self
-    }
-
-    /// Sets how many streams may listen for changes at once. The default is 10,000.
-    #[must_use]
-    pub fn max_listen_streams(mut self, count: usize) -> Self {
-        self.changes.max_listen_streams = count;
         self
     }
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::process::ExitStatus;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -19,6 +20,23 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// How long its pipes may stay open after it has died, held by a grandchild.
 const LINGER: Duration = Duration::from_millis(500);
 const STDERR_TAIL: usize = 4096;
+
+static IS_HURRIED: AtomicBool = AtomicBool::new(false);
+
+/// Makes all the steps of each child's end fit in two seconds from now on. That is how long hosts
+/// leave this process between SIGTERM and SIGKILL, after which its children would be orphans.
+pub fn hurry() {
+    IS_HURRIED.store(true, Ordering::Relaxed);
+}
+
+/// How long a child has after its stdin is closed, and after SIGTERM.
+fn steps() -> [Duration; 2] {
+    if IS_HURRIED.load(Ordering::Relaxed) {
+        [1400, 400].map(Duration::from_millis)
+    } else {
+        [PATIENCE; 2]
+    }
+}
 
 pub(crate) struct Child {
     lines: Lines<ChildStdout, ChildStdin>,
@@ -40,12 +58,13 @@ impl Child {
             return Err(io::Error::other("its standard streams are not pipes"));
         };
 
+        let pid = tree.0.id();
         let stop = Arc::new(Notify::new());
         let (report, ended) = watch::channel(None);
         let stopped = stop.clone();
         tokio::spawn(async move {
             let tail = Arc::new(Mutex::new(VecDeque::new()));
-            let mut drain = tokio::spawn(drain(stderr, tail.clone()));
+            let mut drain = tokio::spawn(drain(pid, stderr, tail.clone()));
             let status = tree.supervise(&stopped).await;
             let _ = timeout(LINGER, &mut drain).await;
             drain.abort();
@@ -107,12 +126,12 @@ impl Tree {
             status = self.leader() => return status,
             () = stop.notified() => {}
         }
-        if let Ok(status) = timeout(PATIENCE, self.leader()).await {
+        if let Ok(status) = timeout(steps()[0], self.leader()).await {
             return status;
         }
         #[cfg(unix)]
         if self.0.signal(rustix::process::Signal::TERM.as_raw()).is_ok()
-            && let Ok(status) = timeout(PATIENCE, self.leader()).await
+            && let Ok(status) = timeout(steps()[1], self.leader()).await
         {
             return status;
         }
@@ -134,11 +153,11 @@ impl Drop for Tree {
 }
 
 /// Reads stderr for as long as the child lives, since a full pipe would freeze it.
-async fn drain(mut stderr: ChildStderr, tail: Arc<Mutex<VecDeque<u8>>>) {
+async fn drain(pid: Option<u32>, mut stderr: ChildStderr, tail: Arc<Mutex<VecDeque<u8>>>) {
     let mut chunk = vec![0; STDERR_TAIL];
     while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
         for line in String::from_utf8_lossy(&chunk[..length]).lines() {
-            tracing::info!(target: "compere_stdio::stderr", "{}", line.escape_debug());
+            tracing::info!(target: "compere_stdio::stderr", pid, "{}", line.escape_debug());
         }
         let mut tail = lock(&tail);
         tail.extend(&chunk[..length]);

@@ -82,7 +82,14 @@ impl ChildCommand {
     /// # Errors
     /// If the program cannot be started.
     pub fn spawn(&self) -> Result<impl Duplex + use<>, Error> {
-        Child::spawn(self.command()).map_err(|error| {
+        let command = self.command();
+        if let Some(folder) = command.as_std().get_current_dir().filter(|it| !it.is_dir()) {
+            return Err(Error::setup(format!(
+                "Cannot start the server {:?}: its folder {folder:?} does not exist.",
+                self.program
+            )));
+        }
+        Child::spawn(command).map_err(|error| {
             let description = format!(
                 "Cannot start the server {:?}: {error}. Check that it is installed and on PATH, \
                  and that its arguments are not part of its name.",

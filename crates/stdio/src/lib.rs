@@ -14,6 +14,13 @@ mod streams;
 pub use command::ChildCommand;
 use compere_transport::{Error, Lines, Serve};
 
+/// What the other crates of the SDK need. It is not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    #[cfg(feature = "child")]
+    pub use crate::child::hurry;
+}
+
 /// Serves `server` on stdin and stdout until stdin closes. Calls, and then background work, each
 /// get five seconds to finish.
 ///
@@ -22,7 +29,7 @@ use compere_transport::{Error, Lines, Serve};
 /// corrupt the protocol.
 ///
 /// # Errors
-/// If a pipe breaks, or if this process has already served on stdio.
+/// If a pipe breaks, if the host does not read the last answers, or if this process has already served on stdio.
 pub async fn serve(server: impl Serve) -> Result<(), Error> {
     let (input, output) = streams::take()?;
     let outcome = server.serve(Lines::new(input, output)).await;

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{ClientCapabilities, ErrorData, JsonObject, RawJson, Versions, excerpt};
+use crate::{ClientCapabilities, ErrorData, JsonObject, RawJson, TreeLimit, Versions, excerpt};
 
 /// The code of a JSON-RPC error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -74,7 +74,10 @@ impl ErrorObject {
     pub(crate) fn read(text: &RawJson) -> serde_json::Result<Self> {
         let mut members = text.members()?;
         let data = members.remove("data").filter(|data| !data.is_null());
-        Ok(Self { data: data.map(ErrorData::from), ..members.to_json().decode()? })
+        Ok(Self {
+            data: data.map(ErrorData::from),
+            ..members.to_json().decode_within(TreeLimit::REQUEST)?
+        })
     }
 
     /// Adds details.

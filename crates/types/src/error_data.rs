@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::RawJson;
+use crate::{RawJson, TreeLimit};
 
 /// The `data` of an [`ErrorObject`](crate::ErrorObject). It derefs to a [`Value`], and is passed on as
 /// the text that it came in.
@@ -23,9 +23,10 @@ struct Forms {
 impl Deref for ErrorData {
     type Target = Value;
 
-    /// Gives `null` for what a `Value` cannot hold, such as the number 1e400.
+    /// Gives `null` for what a `Value` cannot hold, such as the number 1e400, or what is past
+    /// [`TreeLimit::RESULT`].
     fn deref(&self) -> &Value {
-        self.0.tree.get_or_init(|| self.0.text.decode().unwrap_or_default())
+        self.0.tree.get_or_init(|| self.0.text.decode_within(TreeLimit::RESULT).unwrap_or_default())
     }
 }
 

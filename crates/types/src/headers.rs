@@ -114,6 +114,7 @@ impl MirroredParam {
             object.members().ok()?.get(key).cloned()
         };
         let argument = self.path.iter().try_fold(arguments.clone(), step)?;
+        crate::TreeLimit::REQUEST.check(argument.as_str()).ok()?;
         crate::read_untrusted(argument.as_str().as_bytes()).ok()
     }
 }

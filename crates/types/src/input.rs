@@ -77,6 +77,7 @@ impl InputRequest {
     /// Reads the question of that `method`.
     pub fn decode(method: &str, params: Option<RawJson>) -> serde_json::Result<Self> {
         let text = params.as_ref().map_or("null", RawJson::as_str);
+        crate::TreeLimit::RESULT.check(text)?;
         match method {
             Elicit::NAME => serde_json::from_str(text).map(InputKind::Elicit),
             CreateMessage::NAME => serde_json::from_str(text).map(InputKind::Sample),

@@ -26,6 +26,7 @@ mod sampling;
 mod subscription;
 mod tool;
 mod tool_text;
+mod tree;
 mod uri_template;
 mod version;
 
@@ -48,6 +49,7 @@ pub use resource::*;
 pub use sampling::*;
 pub use subscription::*;
 pub use tool::*;
+pub use tree::TreeLimit;
 pub use uri_template::*;
 pub use version::*;
 

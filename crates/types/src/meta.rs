@@ -14,3 +14,6 @@ pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 /// The id of the `subscriptions/listen` request that a message belongs to.
 pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+/// On a result that asks: the round that answers it may be sent more than once, and each copy gets the
+/// first one's result. This key is this SDK's own.
+pub const RESENDABLE: &str = "compere/resendable";

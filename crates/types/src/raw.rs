@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::TreeLimit;
+
 /// One well-formed JSON value, as text. Cloning it copies no bytes.
 ///
 /// ```
@@ -42,7 +44,7 @@ impl RawJson {
         Self(source.slice_ref(value.get()))
     }
 
-    /// Deserialises the text.
+    /// Deserialises the text. For a peer's, see [`decode_within`](Self::decode_within).
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
         serde_json::from_str(&self.0)
     }
@@ -79,7 +81,7 @@ impl RawJson {
 
     /// Splits an array into its elements, which stay text.
     pub fn elements(&self) -> serde_json::Result<Vec<Self>> {
-        let elements: Vec<&RawValue> = self.decode()?;
+        let elements: Vec<&RawValue> = self.decode_within(TreeLimit::LIST)?;
         Ok(elements.into_iter().map(|element| Self::within(&self.0, element)).collect())
     }
 
@@ -172,7 +174,7 @@ impl RawObject {
         &'a self,
         key: &str,
     ) -> serde_json::Result<Option<T>> {
-        self.get(key).map(RawJson::decode).transpose()
+        self.get(key).map(|value| value.decode_within(TreeLimit::REQUEST)).transpose()
     }
 
     /// Sets `key`. A key that is already there keeps its place.
@@ -249,6 +251,17 @@ impl fmt::Debug for RawObject {
 }
 
 /// Appends `text` as a JSON string.
+/// Refuses one more key for an object that is being split, and has `count` so far.
+pub(crate) fn check_width<E: serde::de::Error>(count: usize) -> Result<(), E> {
+    /// Each takes 64 bytes, however short it is.
+    const MOST_KEYS: usize = 16_384;
+
+    if count < MOST_KEYS {
+        return Ok(());
+    }
+    Err(E::custom(format!("an object has more than {MOST_KEYS} keys")))
+}
+
 pub(crate) fn write_string(out: &mut String, text: &str) {
     out.push('"');
     out.extend(json_escape::escape_str(text));
@@ -297,6 +310,7 @@ impl<'de> Visitor<'de> for Members<'de> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<RawObject, A::Error> {
         let mut members = Vec::new();
         while let Some((key, value)) = map.next_entry::<Text<'de>, &RawValue>()? {
+            check_width(members.len())?;
             members.push((key.within(self.0), RawJson::within(self.0, value)));
         }
         Ok(RawObject(members))

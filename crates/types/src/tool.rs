@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
-use crate::{Content, Icon, InputResponses, JsonObject, RawJson};
+use crate::{Content, Icon, InputResponses, JsonObject, RawJson, RawObject, TreeLimit};
 
 wire! {
     /// A tool, as a list describes it.
@@ -80,6 +80,25 @@ impl ToolInfo {
 pub struct ToolFailed(pub Box<CallToolResult>);
 
 impl CallToolResult {
+    /// Reads a peer's result, within [`TreeLimit::RESULT`]. Its structured content stays text, so it
+    /// may be of any size, and no number in it loses a digit.
+    pub fn read(mut members: RawObject) -> serde_json::Result<Self> {
+        fn member<T: DeserializeOwned>(json: Option<RawJson>) -> serde_json::Result<Option<T>> {
+            json.map_or(Ok(None), |json| json.decode_within(TreeLimit::RESULT))
+        }
+
+        let structured = members.remove("structuredContent");
+        // The usual members one by one, which saves joining them only to split them again.
+        let content = members.remove("content");
+        let meta = members.remove("_meta");
+        let rest = (!members.is_empty()).then(|| members.to_json());
+        let mut result = member(rest)?.unwrap_or_else(|| Self::new([]));
+        result.content = member(content)?.unwrap_or_default();
+        result.meta = member(meta)?;
+        result.structured_content = structured.map(|json| json.detached());
+        Ok(result)
+    }
+
     /// A failure that the model can read.
     pub fn error(message: impl Into<String>) -> Self {
         Self::new([Content::text(message)]).is_error(true)

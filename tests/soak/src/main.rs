@@ -1,7 +1,9 @@
 //! Runs a mix of good and bad peers on loopback, then checks that nothing is left of them.
 //!
-//! Server and clients share this process, so a leak on either side shows.
+//! Server and clients share this process, so a leak on either side shows. `crowd` then sets a careless
+//! client beside a careful one, on a server of their own.
 
+mod crowd;
 mod deaf;
 mod relay;
 mod server;
@@ -29,6 +31,8 @@ const WARM_UP: Duration = Duration::from_secs(8);
 /// Tables keep their capacity, and what expires is dropped at the next use. This does not grow with
 /// the length of a run, so a longer one finds a smaller leak.
 const HEAP_SLACK: usize = 512 << 10;
+/// What the records of the confirmations in `Site::let_go` take.
+const BUDGET_SLACK: usize = 32 << 10;
 
 fn count(what: &'static str) {
     *TALLY.lock().unwrap().entry(what).or_default() += 1;
@@ -48,16 +52,20 @@ impl Level {
         Ok(Self { tasks, files, heap: HEAP.allocated() })
     }
 
-    /// Waits for tasks and files to come back to this level.
-    async fn regained(self) -> Result<Self> {
+    /// Waits for tasks and files to come back to this level, and for the server to hold nothing.
+    async fn regained(self, site: &Site) -> Result<Self> {
         let deadline = Instant::now() + Duration::from_secs(20);
         loop {
             sleep(Duration::from_millis(200)).await;
+            let held = site.let_go().await?;
             let level = Self::now()?;
-            if level.tasks <= self.tasks && level.files <= self.files {
+            if level.tasks <= self.tasks && level.files <= self.files && held < BUDGET_SLACK {
                 return Ok(level);
             }
-            ensure!(Instant::now() < deadline, "it stays at {level:?}, above {self:?}");
+            ensure!(
+                Instant::now() < deadline,
+                "it stays at {level:?}, above {self:?}, with {held} bytes of the budget"
+            );
         }
     }
 }
@@ -84,7 +92,11 @@ async fn load(site: &Site, time: Duration, rng: &mut Rng) -> Result<()> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let seconds = std::env::args().nth(1).map_or(Ok(120), |text| text.parse());
+    let argument = std::env::args().nth(1);
+    if argument.as_deref() == Some(crowd::SERVE) {
+        return crowd::serve().await;
+    }
+    let seconds = argument.map_or(Ok(120), |text| text.parse());
     let time = Duration::from_secs(seconds.context("usage: soak [SECONDS]")?);
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -97,9 +109,9 @@ async fn main() -> Result<()> {
     let (site, mut rng) = (Site::start().await?, Rng::with_seed(1));
     let idle = Level::now()?;
     load(&site, WARM_UP, &mut rng).await?;
-    let warm = idle.regained().await?;
+    let warm = idle.regained(&site).await?;
     load(&site, time, &mut rng).await?;
-    let end = idle.regained().await?;
+    let end = idle.regained(&site).await?;
 
     for (what, count) in TALLY.lock().unwrap().iter() {
         println!("{count:>9} {what}");
@@ -108,5 +120,5 @@ async fn main() -> Result<()> {
         println!("{when:>9} {tasks} tasks, {files} file descriptors, {} KiB of heap", heap >> 10);
     }
     ensure!(end.heap <= warm.heap + HEAP_SLACK, "the heap grew");
-    Ok(())
+    crowd::check(time / 3).await
 }

@@ -81,12 +81,13 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) async fn start() -> Result<Self> {
-        let server = Server::builder("soak", "1").max_sessions(100).round_timeout(2 * PATIENCE);
+        let server = Server::builder("soak", "1").memory_budget(32 << 20);
+        let server = server.session_idle_timeout(2 * PATIENCE).round_timeout(2 * PATIENCE);
         let server = server.tool(echo).tool(slow).tool(endless).tool(flood).tool(panics).tool(asks);
         let server = server.resource(page).build()?;
 
-        let service = HttpService::builder(server.clone()).max_replay_size(128 << 10);
-        let service = service.detached_call_timeout(PATIENCE).build()?;
+        let service =
+            HttpService::builder(server.clone()).detached_call_timeout(PATIENCE).build()?;
         let listener = Listener::bind("127.0.0.1:0").await?.write_timeout(PATIENCE);
         let sockets = TcpListener::bind("127.0.0.1:0").await?;
         let site = Self { server, http: listener.local_addr(), lines: sockets.local_addr()? };
@@ -99,5 +100,17 @@ impl Site {
             }
         });
         Ok(site)
+    }
+
+    /// Has the server drop all that it can do without, and gives the bytes that are still charged.
+    pub(crate) async fn let_go(&self) -> Result<usize> {
+        // Records that have expired go when the next is made.
+        let client = crate::crowd::agreeing().connect(self.server.clone()).await?;
+        client.call_tool("asks", serde_json::json!({ "mark": "" })).await?;
+        client.close().await;
+        sleep(Duration::from_millis(50)).await;
+        let budget = self.server.budget();
+        let _ = budget.charge_to(None).try_resize(budget.limit() / 8 * 7);
+        Ok(budget.used())
     }
 }

@@ -2,11 +2,14 @@
 //!
 //! Everything listens on loopback. The logs stay in `target/tools/fleet`.
 
+mod guests;
 mod load;
+mod lossy;
 mod nginx;
 mod redis;
 mod replicas;
 mod tally;
+mod upgrade;
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -33,6 +36,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 type Stage = fn(&mut Rig) -> Result<()>;
 const STAGES: [(&str, Stage); 4] =
     [("backend", backend), ("conformance", suite), ("clients", clients), ("load", load::check)];
+/// It builds an earlier release, so it runs only when it is named.
+const UPGRADE: (&str, Stage) = ("upgrade", upgrade::check);
 
 /// What the stages share.
 struct Rig {
@@ -40,6 +45,8 @@ struct Rig {
     /// Where the replicas listen, whichever program they are.
     addresses: [String; 3],
     redis: Redis,
+    /// Where a second Redis listens during a failover.
+    standby: String,
     nginx: Nginx,
 }
 
@@ -47,15 +54,18 @@ pub(crate) fn check(prefix: &str) -> Result<()> {
     let missing = NEEDED.iter().filter(|(name, flag, _)| read(system(name).arg(flag)).is_err());
     let missing: Vec<_> = missing.map(|(.., package)| *package).collect();
     ensure!(missing.is_empty(), "this needs more programs: apt-get install {}", missing.join(" "));
-    let stages: Vec<_> = STAGES.iter().filter(|(name, _)| name.starts_with(prefix)).collect();
-    ensure!(!stages.is_empty(), "the stages are {:?}", STAGES.map(|(name, _)| name));
+    let all = STAGES.into_iter().chain((!prefix.is_empty()).then_some(UPGRADE));
+    let (stages, others): (Vec<_>, Vec<_>) = all.partition(|(name, _)| name.starts_with(prefix));
+    let names = Vec::from_iter(others.iter().map(|(name, _)| name));
+    ensure!(!stages.is_empty(), "the stages are {names:?}");
 
     let programs = tools::programs()?;
     let _ = fs::remove_dir_all(scratch(""));
     fs::create_dir_all(scratch(""))?;
-    let [first, second, third, front, plain, tls] = distinct_addresses()?;
+    let [first, second, third, front, plain, tls, standby] = distinct_addresses()?;
     let (addresses, redis) = ([first, second, third], Redis::start(plain, tls)?);
-    let rig = &mut Rig { nginx: Nginx::start(front, &addresses)?, programs, addresses, redis };
+    let nginx = Nginx::start(front, &addresses)?;
+    let rig = &mut Rig { programs, addresses, redis, standby, nginx };
     for (name, stage) in stages {
         let started = Instant::now();
         stage(rig).with_context(|| format!("{name} failed; see {}", scratch("").display()))?;
@@ -66,11 +76,9 @@ pub(crate) fn check(prefix: &str) -> Result<()> {
 
 fn backend(rig: &mut Rig) -> Result<()> {
     let mut command = rig.part("backend");
-    command.args([rig.redis.url(), rig.redis.tls_url()]);
+    command.args([rig.redis.url(), rig.redis.tls_url()]).arg(scratch(""));
     read(command.env("SSL_CERT_FILE", scratch(redis::AUTHORITY)).env_remove("SSL_CERT_DIR"))?;
-    println!(
-        "Redis keeps the five contracts, with a password and over TLS, and reports each loss."
-    );
+    println!("Redis keeps the contracts and its budget, and each loss and each fault is reported.");
     Ok(())
 }
 

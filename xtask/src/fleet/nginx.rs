@@ -3,6 +3,8 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
@@ -10,6 +12,7 @@ use super::{PATIENCE, log, scratch, system, wait_until};
 use crate::process::{Running, listen};
 use crate::tools::root;
 
+const PROBE_EVERY: Duration = Duration::from_millis(25);
 const PAGE: &str = "docs/deploy.md";
 /// Each address on the page, the replicas' first.
 const PLACES: [&str; 4] = ["10.0.0.1:8000", "10.0.0.2:8000", "10.0.0.3:8000", "127.0.0.1:8080"];
@@ -76,6 +79,17 @@ impl Nginx {
                     && !answer.contains(r#""backend":"down""#)
             })
         })
+    }
+
+    /// Asks for `/ready` through nginx, as the operator's page says to, until the result is dropped.
+    pub(super) fn probe(&self) -> mpsc::Sender<()> {
+        let (address, (sender, dropped)) = (self.address.clone(), mpsc::channel());
+        std::thread::spawn(move || {
+            while dropped.recv_timeout(PROBE_EVERY) == Err(RecvTimeoutError::Timeout) {
+                let _ = ready(&address);
+            }
+        });
+        sender
     }
 
     /// Runs `work`, whose requests must have been spread over all the replicas.

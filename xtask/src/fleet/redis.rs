@@ -1,12 +1,12 @@
 //! A scratch Redis, with a password, and with TLS on a second port.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::net::TcpStream;
 
 use anyhow::{Result, ensure};
 
-use super::{PATIENCE, log, scratch, secret, system};
+use super::{PATIENCE, log, scratch, secret, system, wait_until};
 use crate::process::{Running, listen, read};
 
 /// The certificate that signed the server's.
@@ -48,12 +48,46 @@ impl Redis {
 
     /// Writes what Redis has now to disk, for it to start from next time.
     pub(super) fn snapshot(&self) -> Result<()> {
-        let mut socket = TcpStream::connect(&self.address)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        write!(socket, "AUTH {}\r\nSAVE\r\n", self.password)?;
-        let answers = BufReader::new(socket).lines().take(2).collect::<Result<Vec<_>, _>>()?;
-        ensure!(answers == ["+OK", "+OK"], "Redis did not save: {answers:?}");
+        self.order(&self.address, "SAVE")
+    }
+
+    /// Hands over to a replica at `standby` as an operator would, and then back. `work` runs after
+    /// each.
+    pub(super) fn fail_over_and_back(
+        &self,
+        standby: &str,
+        work: impl Fn() -> Result<()>,
+    ) -> Result<()> {
+        let settings = format!(
+            "{}dbfilename standby.rdb\nlogfile standby.log\nreplicaof 127.0.0.1 {}\n",
+            self.settings(standby),
+            port(&self.address)
+        );
+        let _process = start("standby.conf", &settings, standby)?;
+        let wait_for = |address: &str, text: &str| {
+            let has_it = |info: String| info.contains(text);
+            wait_until(text, || self.ask(address, "INFO replication").is_ok_and(has_it))
+        };
+        for primary in [&self.address, standby] {
+            wait_for(primary, "state=online")?;
+            self.order(primary, "FAILOVER")?;
+            wait_for(primary, "master_link_status:up")?;
+            work()?;
+        }
         Ok(())
+    }
+
+    fn order(&self, address: &str, command: &str) -> Result<()> {
+        let answers = self.ask(address, command)?;
+        ensure!(answers == "+OK\r\n".repeat(3), "Redis refused {command}: {answers:?}");
+        Ok(())
+    }
+
+    fn ask(&self, address: &str, command: &str) -> Result<String> {
+        let mut socket = TcpStream::connect(address)?;
+        socket.set_read_timeout(Some(PATIENCE))?;
+        write!(socket, "AUTH {}\r\n{command}\r\nQUIT\r\n", self.password)?;
+        Ok(std::io::read_to_string(socket)?)
     }
 
     pub(super) fn kill(&mut self) {
@@ -62,20 +96,23 @@ impl Redis {
 
     /// Starts Redis: from the snapshot if one was ever taken, and otherwise empty.
     pub(super) fn revive(&mut self) -> Result<()> {
-        let port = |address: &str| address.replace("127.0.0.1:", "");
         let settings = format!(
-            "bind 127.0.0.1\nport {}\ntls-port {}\nrequirepass {}\ndbfilename {SNAPSHOT}\nsave \"\"\n\
-             tls-cert-file redis.pem\ntls-key-file redis.key\ntls-auth-clients no\n\
-             enable-debug-command local\nlogfile redis.log\n",
-            port(&self.address),
+            "{}tls-port {}\ntls-cert-file redis.pem\ntls-key-file redis.key\ntls-auth-clients no\n\
+             dbfilename {SNAPSHOT}\nenable-debug-command local\nlogfile redis.log\n",
+            self.settings(&self.address),
             port(&self.tls_address),
-            self.password,
         );
-        fs::write(scratch("redis.conf"), settings)?;
-        let mut command = system("redis-server");
-        command.arg(scratch("redis.conf")).current_dir(scratch("")).stderr(log("redis")?);
-        self.process = Some(listen(&mut command, &self.address)?);
+        self.process = Some(start("redis.conf", &settings, &self.address)?);
         Ok(())
+    }
+
+    /// What the primary and its standby have in common.
+    fn settings(&self, address: &str) -> String {
+        let (port, password) = (port(address), &self.password);
+        format!(
+            "bind 127.0.0.1\nport {port}\nrequirepass {password}\nmasterauth {password}\n\
+             save \"\"\nrepl-diskless-sync-delay 0\n"
+        )
     }
 
     pub(super) fn check_no_log_has_the_password(&self) -> Result<()> {
@@ -88,4 +125,14 @@ impl Redis {
         }
         Ok(())
     }
+}
+
+fn port(address: &str) -> &str {
+    address.trim_start_matches("127.0.0.1:")
+}
+
+fn start(file: &str, settings: &str, address: &str) -> Result<Running> {
+    fs::write(scratch(file), settings)?;
+    let mut command = system("redis-server");
+    listen(command.arg(scratch(file)).current_dir(scratch("")).stderr(log("redis")?), address)
 }

@@ -1,6 +1,6 @@
 //! Three processes of one program, and the ways of replacing one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -13,7 +13,7 @@ pub(super) const LEDGER: &str = "ledger.txt";
 pub(super) struct Replicas {
     /// What the next replica to start gets as `COMPERE_KEYS`.
     pub(super) keys: String,
-    program: PathBuf,
+    pub(super) program: PathBuf,
     arguments: &'static [&'static str],
     redis_url: Option<String>,
     processes: [Option<Running>; 3],
@@ -22,7 +22,7 @@ pub(super) struct Replicas {
 impl Replicas {
     pub(super) fn start(
         rig: &Rig,
-        program: &str,
+        program: impl AsRef<Path>,
         arguments: &'static [&'static str],
         redis_url: Option<String>,
     ) -> Result<Self> {
@@ -33,13 +33,14 @@ impl Replicas {
         Ok(replicas)
     }
 
-    /// Stops each with SIGTERM, and goes on to the next when its successor gets requests.
     pub(super) fn restart_in_turn(&mut self, rig: &Rig) -> Result<()> {
-        for index in 0..3 {
-            self.processes[index].take().context("the replica is not running")?.terminate()?;
-            self.revive(rig, index)?;
-        }
-        Ok(())
+        (0..3).try_for_each(|index| self.restart(rig, index))
+    }
+
+    /// Stops one with SIGTERM, and waits until its successor gets requests.
+    pub(super) fn restart(&mut self, rig: &Rig, index: usize) -> Result<()> {
+        self.processes[index].take().context("the replica is not running")?.terminate()?;
+        self.revive(rig, index)
     }
 
     pub(super) fn kill(&mut self, index: usize) {

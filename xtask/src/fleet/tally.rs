@@ -8,27 +8,43 @@ use serde_json::Value;
 
 use crate::interop::MODERN;
 
+/// What must hold during an upset. Each includes those before it.
+#[derive(Default, Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Promise {
+    /// No table is booked twice.
+    #[default]
+    NoRepeat,
+    /// Each booking that the user agreed to is made, and is reported as made.
+    NoLoss,
+    /// No call fails.
+    NoError,
+}
+
 /// What the guests saw during one upset.
 #[derive(Default)]
 pub(super) struct Phase {
     name: &'static str,
-    may_fail: bool,
+    promise: Promise,
     confirmed: Vec<String>,
     /// How many of those were by modern clients.
     modern: usize,
+    repeated: u64,
     refused: u64,
+    unreported: u64,
     errors: BTreeMap<String, u64>,
     hanging: u64,
 }
 
 impl Phase {
-    pub(super) fn read(name: &'static str, may_fail: bool, report: &str) -> Result<Self> {
+    pub(super) fn read(name: &'static str, promise: Promise, report: &str) -> Result<Self> {
         let number = |value: &Value| value.as_u64().context("a count is missing");
-        let mut phase = Self { name, may_fail, ..Self::default() };
+        let mut phase = Self { name, promise, ..Self::default() };
         for guest in serde_json::from_str::<Vec<Value>>(report)? {
             let tables: Vec<String> = serde_json::from_value(guest["confirmed"].clone())?;
             phase.modern += if guest["era"] == MODERN { tables.len() } else { 0 };
             phase.confirmed.extend(tables);
+            phase.repeated += number(&guest["repeated"])?;
+            phase.unreported += number(&guest["unreported"])?;
             phase.refused += number(&guest["refused"])?;
             phase.hanging += number(&guest["hanging"])?;
             for (text, count) in guest["errors"].as_object().context("the errors are missing")? {
@@ -39,13 +55,15 @@ impl Phase {
     }
 
     pub(super) fn print_heading() {
-        println!("{:22}  modern  legacy  resends refused  errors  hanging", "");
+        println!("{:22}  modern  legacy  resent  refused  unreported  errors  hanging", "");
     }
 
     pub(super) fn print(&self) {
-        let Self { name, modern, refused, hanging, .. } = self;
+        let Self { name, modern, repeated, refused, unreported, hanging, .. } = self;
         let (legacy, errors) = (self.confirmed.len() - modern, self.errors.values().sum::<u64>());
-        println!("{name:22}{modern:8}{legacy:8}{refused:17}{errors:8}{hanging:9}");
+        println!(
+            "{name:22}{modern:8}{legacy:8}{repeated:8}{refused:9}{unreported:12}{errors:8}{hanging:9}"
+        );
         for (text, count) in &self.errors {
             println!("{count:8} x {:.150}", text.replace(['\r', '\n'], " "));
         }
@@ -73,10 +91,11 @@ impl Tally {
     pub(super) fn judge(&self) -> Result<()> {
         ensure!(self.twice == 0, "a table was booked twice");
         ensure!(self.missing == 0, "a confirmed booking is missing");
-        for Phase { name, may_fail, refused, errors, hanging, .. } in &self.phases {
+        for Phase { name, promise, repeated, unreported, errors, hanging, .. } in &self.phases {
             ensure!(*hanging == 0, "{name}: a call was left hanging");
-            ensure!(*may_fail || errors.is_empty(), "{name}: a call failed");
-            ensure!(*refused > 0, "{name}: no resent round was refused");
+            ensure!(*promise < Promise::NoLoss || *unreported == 0, "{name}: a consent was lost");
+            ensure!(*promise < Promise::NoError || errors.is_empty(), "{name}: a call failed");
+            ensure!(*repeated > 0, "{name}: no resent round got the first result");
         }
         Ok(())
     }
@@ -103,11 +122,14 @@ mod tests {
             ("b\n", "hanging", json!(0), "a confirmed booking is missing"),
             ("a\n", "hanging", json!(1), "calm: a call was left hanging"),
             ("a\n", "errors", json!({ "502": 1 }), "calm: a call failed"),
-            ("a\n", "refused", json!(0), "calm: no resent round was refused"),
+            ("a\n", "unreported", json!(1), "calm: a consent was lost"),
+            ("a\n", "repeated", json!(0), "calm: no resent round got the first result"),
         ] {
-            let mut guest = json!({ "confirmed": ["a"], "refused": 1, "errors": {}, "hanging": 0 });
+            let mut guest = json!({
+                "confirmed": ["a"], "repeated": 1, "refused": 0, "unreported": 0, "errors": {}, "hanging": 0
+            });
             guest[key] = value;
-            let phase = Phase::read("calm", false, &json!([guest]).to_string()).unwrap();
+            let phase = Phase::read("calm", Promise::NoError, &json!([guest]).to_string()).unwrap();
             let verdict = Tally::new(vec![phase], ledger).judge();
             assert_eq!(verdict.err().map(|error| error.to_string()).unwrap_or_default(), fault);
         }

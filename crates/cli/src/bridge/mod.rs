@@ -19,6 +19,7 @@ use self::upstreams::{Connections, Upstreams};
 use crate::failure::{Failure, Outcome};
 use crate::signals::Stop;
 use crate::target::{Options, no_more};
+use crate::terminal::note;
 
 #[derive(Args)]
 pub(crate) struct Bridge {
@@ -70,14 +71,18 @@ impl Bridge {
         let states = upstreams.states();
         let looking_after = async {
             tokio::select! {
-                failure = upstreams.look_after() => failure,
+                failure = upstreams.look_after() => return Err(failure),
                 // Nothing is restarted while calls finish.
-                _ = stop.clone() => std::future::pending().await,
+                _ = stop.clone() => {}
             }
+            let second_signal = crate::signals::watch()?;
+            note("Stopping. Calls have 25 s to finish, or until a second signal.");
+            second_signal.await;
+            Ok(())
         };
         tokio::select! {
             outcome = door.serve(server, states, stop.clone().map(drop)) => outcome,
-            failure = looking_after => Err(failure),
+            outcome = looking_after => outcome,
         }
     }
 

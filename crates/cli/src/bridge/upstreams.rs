@@ -115,7 +115,7 @@ impl Upstreams {
         settings: Settings,
     ) -> Outcome<Self> {
         let file = WatchedPath::new(path);
-        let config = Config::load(path).map_err(Failure::usage)?;
+        let config = read_config(path).map_err(Failure::usage)?;
         let mut watched = Vec::new();
         for text in watch {
             match text.split_once('=') {
@@ -193,7 +193,7 @@ impl Servers {
         };
         loop {
             file.changed().await;
-            match Config::load(&file.path) {
+            match read_config(&file.path) {
                 Ok(config) => {
                     gateway.update(&config).await;
                     note(&format!("Read {} again.", file.path.display()));
@@ -212,6 +212,14 @@ impl Servers {
         tokio::time::sleep(LAST_ANSWER).await;
         Some(Failure::usage("The server did not start. The log above has the cause."))
     }
+}
+
+/// A file with nothing in it is more likely one that is being written than a wish for no server.
+fn read_config(path: &Path) -> Result<Config, String> {
+    if std::fs::read(path).is_ok_and(|bytes| bytes.trim_ascii().is_empty()) {
+        return Err(format!("Cannot read the config {}: it is empty", path.display()));
+    }
+    Config::load(path).map_err(|error| error.to_string())
 }
 
 fn watch_for(server: &str, path: &str) -> Outcome<(String, WatchedPath)> {

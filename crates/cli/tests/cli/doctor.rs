@@ -105,7 +105,8 @@ async fn replicas_that_share_nothing_lose_sessions_and_refuse_state() {
     doctor(apart).await.check(1, &["FAIL  sessions", "FAIL  replicas", "Fleet::with_keys"]);
 
     let key = run(&["keygen"]).await.out;
-    let replica = |()| bistro().fleet(Fleet::with_keys([key.trim()])).build().unwrap();
+    let sharing_keys = || bistro().fleet(Fleet::with_keys([key.trim()]));
+    let replica = |()| sharing_keys().dangerously_allow_repeated_actions().build().unwrap();
     doctor(fake::balancing([(); 2].map(replica)).await).await.check(0, &["ok    replicas"]);
 
     let (first, second) = (serve(replica(())).await, serve(bistro().build().unwrap()).await);

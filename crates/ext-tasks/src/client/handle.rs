@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use compere_client::{Client, Error, PendingCall, Started};
 use compere_types::jsonrpc::Notification;
-use compere_types::methods::{Acknowledged, Listen};
+use compere_types::jsonrpc::Params;
+use compere_types::methods::{Acknowledged, Listen, Method, Notice};
 use compere_types::{CallToolResult, InputResponses, ListenParams, SubscriptionFilter};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
@@ -58,7 +59,7 @@ impl TaskHandle {
         Ok(match call.unfinished().await? {
             Started::Done(result) => Launched::Done(result),
             Started::Unfinished(result) => {
-                let task: Task = result.decode().map_err(unreadable)?;
+                let task = Task::read(&result).map_err(unreadable)?;
                 Launched::Task(Self::new(client, task.task_id))
             }
         })
@@ -76,7 +77,9 @@ impl TaskHandle {
 
     /// The task as it is now.
     pub async fn get(&self) -> Result<Task, Error> {
-        self.client.request::<GetTask>(TaskParams::new(&self.id)).await
+        let params = Params::encode(&TaskParams::new(&self.id)).map_err(unreadable)?;
+        let request = self.client.request_raw(GetTask::NAME, params).name_param("taskId");
+        Task::read(&request.await?).map_err(unreadable)
     }
 
     /// Answers some or all of the open questions.
@@ -92,7 +95,8 @@ impl TaskHandle {
     /// Polls until the task ends, with no time limit. The client's handlers answer its questions.
     pub async fn wait(&self) -> Result<CallToolResult, Error> {
         let ended = follow::follow(self, None, Duration::MAX, |_| {}).await?;
-        let mut result: CallToolResult = follow::outcome(ended)?.decode().map_err(unreadable)?;
+        let members = follow::outcome(ended)?.members();
+        let mut result = members.and_then(CallToolResult::read).map_err(unreadable)?;
         result.extra.remove("resultType");
         Ok(result)
     }
@@ -149,7 +153,11 @@ fn goes_on(state: &Result<Task, Error>) -> bool {
 
 fn read_state(notification: &Notification, id: &str) -> Option<Result<Task, Error>> {
     let Some(acknowledged) = notification.read::<Acknowledged>() else {
-        return notification.read::<TaskChanged>().filter(|task| task.task_id == id).map(Ok);
+        if notification.method() != TaskChanged::NAME {
+            return None;
+        }
+        let task = Task::read(&notification.params.to_json()).ok();
+        return task.filter(|task| task.task_id == id).map(Ok);
     };
     let accepted = acknowledged.notifications.extra.get(TASK_IDS).and_then(|ids| ids.as_array());
     let refusal = "it does not announce this task. It may not know it, or only answer polls";

@@ -61,7 +61,7 @@ async fn finish(claimed: Claimed) -> Result<RawJson, Error> {
         }
         other => return Err(Error::bad_answer(format!("'{other}' cannot become a task"))),
     }
-    let seed: Task = claimed.result.decode().map_err(unreadable)?;
+    let seed = Task::read(&claimed.result).map_err(unreadable)?;
     let handle = TaskHandle::new(&claimed.client, &seed.task_id);
     let mut abandoned = Abandoned(Some(handle.clone()));
     let mut last = None;

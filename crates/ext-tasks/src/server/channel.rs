@@ -8,7 +8,7 @@ use super::lock;
 use compere_server::{Ask, Call, Form, FromCall, HandlerError, Needs};
 use compere_types::{InputRequest, InputResponses};
 use serde_json::Value;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::launch::needs_tasks;
 use super::record::Record;
@@ -75,7 +75,11 @@ pub(super) struct TaskChannel {
     /// `None` before the task exists, and after it has ended.
     posted: Mutex<Option<Posted>>,
     pub(super) updated: Notify,
+    /// Woken when a question opens or closes.
     asked: Notify,
+    running: Arc<Semaphore>,
+    /// Its place among the running tasks, which it gives up while it waits for an answer.
+    permit: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 #[derive(Default)]
@@ -89,30 +93,44 @@ struct Posted {
 struct WithdrawOnDrop<'a>(&'a TaskChannel, String);
 
 impl TaskChannel {
-    pub(super) fn new(id: String) -> Self {
-        Self { id, posted: Mutex::new(None), updated: Notify::new(), asked: Notify::new() }
+    pub(super) fn new(id: String, running: Arc<Semaphore>) -> Self {
+        let (updated, asked) = (Notify::new(), Notify::new());
+        Self { id, posted: Mutex::new(None), updated, asked, running, permit: Mutex::new(None) }
     }
 
-    pub(super) fn open(&self) {
+    pub(super) fn open(&self, permit: OwnedSemaphorePermit) {
         *lock(&self.posted) = Some(Posted::default());
+        *lock(&self.permit) = Some(permit);
     }
 
     pub(super) fn close(&self) {
         *lock(&self.posted) = None;
+        *lock(&self.permit) = None;
     }
 
     pub(super) fn set_status_message(&self, message: String) {
         self.update(|posted| posted.message = Some(message));
     }
 
-    /// Waits until the body is waiting for an answer.
-    pub(super) async fn question_is_open(&self) {
+    /// Waits until the body is waiting for an answer or, with `false`, until it is not.
+    pub(super) async fn until_waiting_is(&self, wanted: bool) {
         loop {
             let asked = self.asked.notified();
-            if lock(&self.posted).as_ref().is_some_and(|posted| !posted.questions.is_empty()) {
+            if self.is_waiting() == wanted {
                 return;
             }
             asked.await;
+        }
+    }
+
+    fn is_waiting(&self) -> bool {
+        lock(&self.posted).as_ref().is_some_and(|posted| !posted.questions.is_empty())
+    }
+
+    /// Takes `permit` as its place, unless the task has ended or is waiting again.
+    fn run_again(&self, permit: Option<OwnedSemaphorePermit>) {
+        if lock(&self.posted).as_ref().is_some_and(|posted| posted.questions.is_empty()) {
+            *lock(&self.permit) = permit;
         }
     }
 
@@ -127,8 +145,12 @@ impl TaskChannel {
             key
         });
         let _withdrawal = WithdrawOnDrop(self, key.ok_or(not_running)?);
+        *lock(&self.permit) = None;
         self.asked.notify_waiters();
-        Ok(answer.await.map_err(|_| not_running)?)
+        let answer = answer.await.map_err(|_| not_running)?;
+        self.asked.notify_waiters();
+        self.run_again(self.running.clone().acquire_owned().await.ok());
+        Ok(answer)
     }
 
     /// Makes `record` show the open questions and the status. An answer stays in it until the body has it, so a
@@ -159,7 +181,12 @@ impl TaskChannel {
 
 impl Drop for WithdrawOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.update(|posted| posted.questions.remove(&self.1));
+        let Self(channel, key) = self;
+        if channel.update(|posted| posted.questions.remove(key)).flatten().is_some() {
+            channel.asked.notify_waiters();
+            // The body goes on at once, so it cannot wait for a place.
+            channel.run_again(channel.running.clone().try_acquire_owned().ok());
+        }
     }
 }
 

@@ -2,19 +2,22 @@
 
 use std::sync::Arc;
 
-use compere_server::{Call, Detached, Next, Reply, Tool, from_fn};
+use compere_server::{Call, Detached, Next, Reply, StoreError, Tool, from_fn};
 use compere_types::methods::{Method, Notice, Progressed};
 use compere_types::{ClientCapabilities, ErrorObject, RawJson, meta};
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{Notify, watch};
 use tracing::Instrument;
 
-use super::Engine;
 use super::channel::TaskChannel;
 use super::record::new_id;
 use super::run::Run;
+use super::{Engine, charge_to};
 use crate::wire::RESULT_TYPE;
 use crate::{GetTask, ID};
+
+/// What a task that has not ended is taken to hold, beside its request and its record.
+const COST_OF_RUNNING: usize = 32 << 10;
 
 /// Makes a tool run as a task. The server needs the [`Tasks`](crate::Tasks) extension.
 ///
@@ -88,7 +91,7 @@ impl Drop for CancelOnDrop {
 async fn launch(request: Call, next: Next) -> Result<Reply, ErrorObject> {
     let engine = Engine::of(&request)?;
     let mut call = request.clone();
-    let channel = Arc::new(TaskChannel::new(new_id()));
+    let channel = Arc::new(TaskChannel::new(new_id(), engine.running.clone()));
     call.extensions_mut().insert(channel.clone());
     // Progress becomes the status message, whether or not this request asked for any.
     let wants_progress = request.params().meta.get(meta::PROGRESS_TOKEN).is_some();
@@ -107,6 +110,7 @@ async fn launch(request: Call, next: Next) -> Result<Reply, ErrorObject> {
             opened.map(drop).map_err(|_| ErrorObject::internal("The task was not started"))
         }
     });
+    let keep_for_resending = call.early_reply();
     let mut detached = CancelOnDrop { call: call.detach(), is_finished: false };
     let mut work = next.run(call.clone());
 
@@ -138,15 +142,22 @@ async fn launch(request: Call, next: Next) -> Result<Reply, ErrorObject> {
             engine.settings.max_running
         ))
     })?;
+    let mut charge = charge_to(&call);
+    let not_started = |error: StoreError| error.refuse("The task was not started.");
+    let cost = COST_OF_RUNNING + 3 * call.params().text_len();
+    charge.try_resize(cost).map_err(|over| not_started(over.into()))?;
     let task = engine.create(&channel.id, &call).await;
-    let task = task.map_err(|error| error.refuse("The task was not started."))?;
+    let task = task.map_err(not_started)?;
     let members = RawJson::encode(&task).and_then(|task| task.members());
     let mut members = members.map_err(|_| ErrorObject::internal("Internal error"))?;
     members.insert("resultType", RESULT_TYPE);
 
-    channel.open();
+    channel.open(permit);
+    keep_for_resending(Reply::Other(members.clone()));
     gate.send_replace(true);
-    let run = Run { engine, channel, owner: call.identity(), call, _permit: permit };
-    request.server().spawn(|shutdown| run.drive(work, detached, shutdown).in_current_span());
+    let run = Run { engine, channel, owner: call.identity(), call };
+    request
+        .server()
+        .spawn(|shutdown| run.drive(work, detached, charge, shutdown).in_current_span());
     Ok(Reply::Other(members))
 }

@@ -1,4 +1,4 @@
-//! The default store: one process, and a bound on its memory.
+//! The default store: one process, within the server's memory budget.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
@@ -7,27 +7,21 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::lock;
-use compere_server::{BoxFuture, StoreError};
+use compere_server::{BoxFuture, Charge, Standing, StoreError};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{LONGEST, Stored, TaskStore};
 
 /// The least that a record counts for. So a task in a full store can still be marked as failed.
-const LEAST_SIZE: usize = 2048;
+pub(super) const LEAST_SIZE: usize = 2048;
 
 /// Keeps tasks in this process. Its clones share them.
 ///
-/// When it is full it refuses, since a task may not be forgotten before its time.
-///
-/// ```
-/// use compere_ext_tasks::{MemoryStore, Tasks};
-///
-/// let tasks = Tasks::new().store(MemoryStore::new().max_size(1 << 30));
-/// ```
-#[derive(Clone)]
+/// The records count against the server's memory budget. When that needs room, those that were fetched
+/// go. Any other is kept until its time, and a new task is refused.
+#[derive(Clone, Default)]
 pub struct MemoryStore {
-    max_size: usize,
     records: Arc<Mutex<Records>>,
 }
 
@@ -35,50 +29,44 @@ pub struct MemoryStore {
 struct Records {
     by_id: HashMap<Arc<str>, Entry>,
     expiries: BTreeSet<(Instant, Arc<str>)>,
-    size: usize,
 }
 
 struct Entry {
     record: String,
     revision: watch::Sender<u64>,
+    expires: Instant,
     leased_until: Instant,
+    /// It has a lock of its own, since making room takes the lock of the records.
+    charge: Option<Arc<Mutex<Charge>>>,
+}
+
+impl Records {
+    fn remove(&mut self, id: &str) {
+        if let Some((id, entry)) = self.by_id.remove_entry(id) {
+            self.expiries.remove(&(entry.expires, id));
+        }
+    }
 }
 
 impl MemoryStore {
-    /// An empty store of at most 256 MiB.
+    /// An empty store.
     pub fn new() -> Self {
-        Self { max_size: 256 << 20, records: Arc::default() }
-    }
-
-    /// Sets how many bytes the records may take. Each counts for at least 2 KiB.
-    #[must_use]
-    pub fn max_size(self, max_size: usize) -> Self {
-        Self { max_size, ..self }
+        Self::default()
     }
 
     /// The records that have not expired.
     fn live(&self) -> MutexGuard<'_, Records> {
         let mut records = lock(&self.records);
         let now = Instant::now();
-        let Records { by_id, expiries, size: used } = &mut *records;
-        while expiries.first().is_some_and(|(expires, _)| *expires <= now) {
-            let expired = expiries.pop_first().and_then(|(_, id)| by_id.remove(&id));
-            *used -= expired.map_or(0, |entry| size(&entry.record));
+        while let Some((_, id)) = records.expiries.first().filter(|(end, _)| *end <= now).cloned() {
+            records.remove(&id);
         }
         records
     }
 
-    fn fit(&self, size: usize) -> Result<usize, StoreError> {
-        if size <= self.max_size {
-            Ok(size)
-        } else {
-            Err(StoreError::Full("MemoryStore::max_size"))
-        }
+    fn charge_of(&self, id: &str) -> Option<Arc<Mutex<Charge>>> {
+        self.live().by_id.get(id)?.charge.clone()
     }
-}
-
-fn size(record: &str) -> usize {
-    record.len().max(LEAST_SIZE)
 }
 
 fn after(time: Duration) -> Instant {
@@ -96,11 +84,15 @@ impl TaskStore for MemoryStore {
         Box::pin(async move {
             let mut records = self.live();
             let id = Arc::<str>::from(id);
-            records.size = self.fit(records.size + size(record))?;
-            records.expiries.insert((after(ttl), id.clone()));
-            let record = record.to_owned();
-            let revision = watch::Sender::new(0);
-            records.by_id.insert(id, Entry { record, revision, leased_until: after(lease) });
+            let entry = Entry {
+                record: record.to_owned(),
+                revision: watch::Sender::new(0),
+                expires: after(ttl),
+                leased_until: after(lease),
+                charge: None,
+            };
+            records.expiries.insert((entry.expires, id.clone()));
+            records.by_id.insert(id, entry);
             Ok(())
         })
     }
@@ -120,10 +112,19 @@ impl TaskStore for MemoryStore {
         record: &'a str,
     ) -> BoxFuture<'a, Result<bool, StoreError>> {
         Box::pin(async move {
-            let Records { by_id, size: used, .. } = &mut *self.live();
-            let entry = by_id.get_mut(id).filter(|entry| *entry.revision.borrow() == revision);
-            let Some(entry) = entry else { return Ok(false) };
-            *used = self.fit(*used - size(&entry.record) + size(record))?;
+            let charge = self.charge_of(id);
+            let mut charge = charge.as_deref().map(lock);
+            let is_current = |entry: &&mut Entry| *entry.revision.borrow() == revision;
+            if self.live().by_id.get_mut(id).filter(is_current).is_none() {
+                return Ok(false);
+            }
+            if let Some(charge) = &mut charge {
+                charge.try_resize(record.len().max(LEAST_SIZE))?;
+            }
+            let mut records = self.live();
+            let Some(entry) = records.by_id.get_mut(id).filter(is_current) else {
+                return Ok(false);
+            };
             entry.record = record.to_owned();
             entry.revision.send_replace(revision + 1);
             Ok(true)
@@ -137,6 +138,25 @@ impl TaskStore for MemoryStore {
         Box::pin(ready(Ok(())))
     }
 
+    fn release<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
+        if let Some(charge) = self.charge_of(id) {
+            let (records, id) = (Arc::downgrade(&self.records), id.to_owned());
+            lock(&charge).offer(Standing::Unattended, move || {
+                if let Some(records) = records.upgrade() {
+                    lock(&records).remove(&id);
+                }
+                true
+            });
+        }
+        Box::pin(ready(Ok(())))
+    }
+
+    fn attach_charge(&self, id: &str, charge: Charge) {
+        if let Some(entry) = self.live().by_id.get_mut(id) {
+            entry.charge = Some(Arc::new(Mutex::new(charge)));
+        }
+    }
+
     fn changed<'a>(&'a self, id: &'a str, revision: u64) -> BoxFuture<'a, ()> {
         let revisions = self.live().by_id.get(id).map(|entry| entry.revision.subscribe());
         Box::pin(async move {
@@ -148,14 +168,8 @@ impl TaskStore for MemoryStore {
     }
 }
 
-impl Default for MemoryStore {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 impl fmt::Debug for MemoryStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemoryStore").field("max_size", &self.max_size).finish_non_exhaustive()
+        f.debug_struct("MemoryStore").finish_non_exhaustive()
     }
 }

@@ -16,9 +16,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_server::{Call, Extension, from_fn};
+use compere_server::{Call, Charge, Extension, from_fn};
 use compere_types::methods::Listen;
-use compere_types::{Empty, ErrorObject};
+use compere_types::{Empty, ErrorObject, Principal};
 use tokio::sync::Semaphore;
 
 pub use self::channel::CurrentTask;
@@ -98,7 +98,8 @@ impl Tasks {
         Self { lease, ..self }
     }
 
-    /// Sets how many tasks may run at once in this process. The default is 1,024.
+    /// Sets how many tasks may run at once in this process. One that waits for an answer does not
+    /// count. The default is 1,024.
     #[must_use]
     pub fn max_running(self, max_running: usize) -> Self {
         Self { max_running, ..self }
@@ -131,7 +132,13 @@ impl From<Tasks> for Extension {
         extension
             .state(engine)
             .method::<GetTask, _>(|params, call| async move {
-                Ok(Engine::of(&call)?.edit_for(&call, &params.task_id, |_| {}).await?.task)
+                let engine = Engine::of(&call)?;
+                let task = engine.edit_for(&call, &params.task_id, |_| {}).await?.task;
+                if task.status.is_terminal() {
+                    // If the store cannot be told, it only keeps the task for longer.
+                    let _ = engine.in_time(engine.settings.store.release(&params.task_id)).await;
+                }
+                Ok(task)
             })
             .method::<UpdateTask, _>(|params, call| async move {
                 let engine = Engine::of(&call)?;
@@ -169,6 +176,11 @@ impl fmt::Debug for Tasks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tasks").field("ttl", &self.ttl).finish_non_exhaustive()
     }
+}
+
+/// A charge of no bytes yet, to the caller of `call`.
+fn charge_to(call: &Call) -> Charge {
+    call.server().budget().charge_to(call.principal().map(Principal::id))
 }
 
 /// Locks `mutex` even if a thread panicked while holding it. No user code runs under a lock here.

@@ -4,9 +4,10 @@ use std::time::SystemTime;
 
 use compere_server::{BoxFuture, Call, StoreError};
 use compere_types::{ErrorObject, InputResponses, RawJson, excerpt};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::Engine;
+use super::memory::LEAST_SIZE;
+use super::{Engine, charge_to};
 use crate::{Task, TaskStatus};
 
 /// The version of [`Record`]'s JSON. Replicas of two releases share a store during an upgrade.
@@ -14,7 +15,7 @@ const FORMAT: u32 = 1;
 /// Each lost race is another writer's progress, so only a broken store loses this many.
 const TRIES: usize = 64;
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize)]
 pub(super) struct Record {
     format: u32,
     owner: Option<String>,
@@ -70,19 +71,22 @@ impl Record {
         serde_json::to_string(self).map_err(|error| StoreError::Unavailable(error.into()))
     }
 
-    fn decode(text: &str) -> Result<Self, StoreError> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u32,
-        }
-
+    fn decode(text: String) -> Result<Self, StoreError> {
         let unreadable = |error: serde_json::Error| StoreError::Unavailable(error.into());
-        match serde_json::from_str(text).map_err(unreadable)? {
-            Header { format: FORMAT } => serde_json::from_str(text).map_err(unreadable),
-            Header { format } => Err(StoreError::Unavailable(
-                format!("a later release wrote this task, in format {format}").into(),
-            )),
+        let members = RawJson::trusted(text).members().map_err(unreadable)?;
+        let format = members.decode_key("format").map_err(unreadable)?.unwrap_or_default();
+        if format != FORMAT {
+            let cause = format!("a later release wrote this task, in format {format}");
+            return Err(StoreError::Unavailable(cause.into()));
         }
+        let member = |key| members.get(key).cloned().unwrap_or_else(RawJson::empty_object);
+        Ok(Self {
+            format,
+            owner: members.decode_key("owner").map_err(unreadable)?,
+            task: Task::read(&member("task")).map_err(unreadable)?,
+            answers: member("answers").decode().map_err(unreadable)?,
+            revision: 0,
+        })
     }
 }
 
@@ -118,7 +122,10 @@ impl Engine {
             revision: 0,
         };
         let text = record.encode()?;
+        let mut charge = charge_to(call);
+        charge.try_resize(text.len().max(LEAST_SIZE))?;
         self.in_time(settings.store.create(id, &text, settings.ttl, settings.lease)).await?;
+        settings.store.attach_charge(id, charge);
         Ok(record.task)
     }
 
@@ -133,7 +140,7 @@ impl Engine {
         let store = &self.settings.store;
         for _ in 0..TRIES {
             let Some(stored) = self.in_time(store.load(id)).await? else { return Ok(None) };
-            let before = Record { revision: stored.revision, ..Record::decode(&stored.record)? };
+            let before = Record { revision: stored.revision, ..Record::decode(stored.record)? };
             if before.owner.as_deref() != owner {
                 return Ok(None);
             }
@@ -147,7 +154,7 @@ impl Engine {
                 record.settle(Err(server_stopped()));
             }
             // By text too, since a question need not equal what its own JSON is read back as.
-            if record == before || record.encode()? == stored.record {
+            if record == before || record.encode()? == before.encode()? {
                 return Ok(Some(record));
             }
             record.task.last_updated_at = now();

@@ -4,11 +4,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_server::{BoxFuture, Call, Detached, Reply, Shutdown, StoreError};
+use compere_server::{BoxFuture, Call, Charge, Detached, Reply, Shutdown, Standing, StoreError};
 use compere_types::methods::Progressed;
 use compere_types::{ErrorObject, RawJson, excerpt};
 use futures_util::StreamExt;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::Notify;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -26,7 +26,6 @@ pub(super) struct Run {
     pub(super) channel: Arc<TaskChannel>,
     pub(super) call: Call,
     pub(super) owner: Option<String>,
-    pub(super) _permit: OwnedSemaphorePermit,
 }
 
 impl Run {
@@ -34,10 +33,11 @@ impl Run {
         self,
         work: BoxFuture<'static, Result<Reply, ErrorObject>>,
         detached: CancelOnDrop,
+        charge: Charge,
         shutdown: Shutdown,
     ) {
         tokio::select! {
-            () = self.run_to_end(work, detached, shutdown) => {}
+            () = self.run_to_end(work, detached, charge, shutdown) => {}
             never = self.hold_lease() => match never {},
             // The store ends a task too, but may be out of reach.
             () = sleep(self.engine.settings.ttl) => {}
@@ -49,6 +49,7 @@ impl Run {
         &self,
         work: BoxFuture<'static, Result<Reply, ErrorObject>>,
         mut detached: CancelOnDrop,
+        charge: Charge,
         shutdown: Shutdown,
     ) {
         // On a task of its own, so that a body which is slow to yield does not cost the lease.
@@ -59,6 +60,13 @@ impl Run {
             stopped = self.stopped_by(&shutdown) => {
                 drop((body, detached));
                 return self.settle(Err(stopped)).await;
+            }
+            stopped = self.gives_way(charge) => {
+                drop((body, detached));
+                self.settle(Err(stopped)).await;
+                // Nobody has been attending to it.
+                let release = self.engine.settings.store.release(&self.channel.id);
+                return drop(self.engine.in_time(release).await);
             }
             () = self.sync_with_store() => return,
             never = self.note_progress(&mut detached.call) => match never {},
@@ -82,13 +90,36 @@ impl Run {
         // The answer may take minutes, and may have no way to this process.
         let at_a_question = async {
             shutdown.started().await;
-            self.channel.question_is_open().await;
+            self.channel.until_waiting_is(true).await;
         };
         tokio::select! {
             () = at_a_question => {}
             () = shutdown.time_is_up() => {}
         }
         server_stopped()
+    }
+
+    /// Offers `charge` while the task waits for an answer. If it must give way, this gives the error
+    /// that it ends with.
+    async fn gives_way(&self, mut charge: Charge) -> ErrorObject {
+        let signal = Arc::new(Notify::new());
+        loop {
+            self.channel.until_waiting_is(true).await;
+            let to_give = signal.clone();
+            charge.offer(Standing::Idle, move || {
+                to_give.notify_one();
+                true
+            });
+            tokio::select! {
+                biased;
+                () = signal.notified() => break,
+                () = self.channel.until_waiting_is(false) => charge.withdraw(),
+            }
+        }
+        ErrorObject::internal(
+            "The task was stopped at a question that had no answer, to make room in the server's \
+             `memory_budget`. Some of its work may have happened.",
+        )
     }
 
     /// Returns when the task has ended elsewhere: it was cancelled, given up, or has expired.

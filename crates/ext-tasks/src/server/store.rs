@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_server::{BoxFuture, StoreError};
+use compere_server::{BoxFuture, Charge, StoreError};
 
 /// Records that expire, each with a revision and a lease.
 ///
@@ -53,6 +53,19 @@ pub trait TaskStore: Send + Sync + 'static {
     /// Leases the record for `lease` from now, if it is there, even if its lease has run out. The
     /// revision and the expiry stay as they are.
     fn renew<'a>(&'a self, id: &'a str, lease: Duration) -> BoxFuture<'a, Result<(), StoreError>>;
+
+    /// Says that the task has ended, and that its client has fetched it. The store may then drop it
+    /// before its `ttl`, to make room. The default keeps it.
+    fn release<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
+        let _ = id;
+        Box::pin(std::future::ready(Ok(())))
+    }
+
+    /// Gives a record that was just made its `charge`, which a store in this process keeps at the
+    /// record's size. The default drops it.
+    fn attach_charge(&self, id: &str, charge: Charge) {
+        let _ = (id, charge);
+    }
 
     /// Waits until the record is no longer at `revision`, and not at all if that is so already.
     ///
@@ -110,6 +123,14 @@ impl<S: TaskStore + ?Sized> TaskStore for Arc<S> {
 
     fn renew<'a>(&'a self, id: &'a str, lease: Duration) -> BoxFuture<'a, Result<(), StoreError>> {
         S::renew(self, id, lease)
+    }
+
+    fn release<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
+        S::release(self, id)
+    }
+
+    fn attach_charge(&self, id: &str, charge: Charge) {
+        S::attach_charge(self, id, charge);
     }
 
     fn changed<'a>(&'a self, id: &'a str, revision: u64) -> BoxFuture<'a, ()> {

@@ -22,7 +22,7 @@ mod source;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// How often a server that is up is asked whether it still is.
-const PROBE_INTERVAL: Duration = Duration::from_secs(10);
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 /// How long callers wait for a server that is starting. After that they are told when it has.
 const START_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -208,18 +208,22 @@ fn without_clashes(
 
 /// Keeps one server's state true, and tells callers when it has come or gone.
 async fn monitor(name: String, upstream: Arc<Upstream>, is_command: bool, publish: Publish) {
-    let mut was_up = None;
+    let mut known = UpstreamState::Starting;
     let mut pause = FIRST_PAUSE;
     loop {
         let outcome = upstream.probe(is_command).await;
-        if was_up.replace(outcome.is_ok()) != Some(outcome.is_ok()) {
+        let state = if outcome.is_ok() { upstream.state() } else { UpstreamState::Down };
+        if std::mem::replace(&mut known, state) != state {
             match &outcome {
-                Ok(()) => tracing::info!("Server {name:?} is up"),
+                Ok(()) => tracing::info!("Server {name:?} is {state}"),
                 Err(error) => {
                     tracing::warn!(%error, "Server {name:?} is down, and will be tried again")
                 }
             }
-            announce_lists(&publish);
+            // A host must not drop the tools of a server that may only be at work on its call.
+            if state != UpstreamState::Stalled {
+                announce_lists(&publish);
+            }
         }
         if outcome.is_ok() {
             pause = FIRST_PAUSE;

@@ -39,8 +39,14 @@ impl Members {
             let mut page = page?;
             // Calls of `a_b_c` go to the server `a_b`, so `a` cannot offer a `b_c`.
             page.retain(|item| {
-                let owner = item.prefixed_name().and_then(|name| owner(&all, name));
-                owner.is_none_or(|owner| owner.prefix == source.prefix)
+                let Some(name) = item.prefixed_name() else { return true };
+                let is_own = owner(&all, name).is_none_or(|owner| owner.prefix == source.prefix);
+                if !is_own {
+                    tracing::warn!(
+                        "Left {name:?} out: it starts as another server's names do. Rename one"
+                    );
+                }
+                is_own
             });
             joined.next_cursor =
                 page.next_cursor.take().map(|it| source.prefix.add(&format!(":{it}")));
@@ -107,6 +113,11 @@ impl Source for Members {
         let _ = tokio::time::timeout(Duration::from_secs(1), self.started(call)).await;
         for source in self.0.sources() {
             source.introduce(call, own).await?;
+            if let Some(text) = source.upstream.instructions() {
+                let all = own.instructions.get_or_insert_default();
+                let gap = if all.is_empty() { "" } else { "\n\n" };
+                *all += &format!("{gap}For the tools named {}:\n{text}", source.prefix.add("*"));
+            }
         }
         Ok(())
     }
@@ -156,10 +167,13 @@ impl Source for Members {
         }
     }
 
-    /// A URI does not say whose it is, so each server is asked in turn, until one has it.
-    async fn read_resource(&self, call: &Call, _: &str) -> Lookup {
+    /// A URI does not say whose it is, so each server is asked in turn until one has it, starting
+    /// with those that have shown a URI of its scheme.
+    async fn read_resource(&self, call: &Call, uri: &str) -> Lookup {
+        let mut sources = self.started(call).await;
+        sources.sort_by_key(|source| !source.upstream.has_uris_like(uri));
         let mut failure = None;
-        for source in self.started(call).await {
+        for source in sources {
             match source.read(call).await {
                 Ok(None) => {}
                 Ok(reply) => return Ok(reply),

@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Upstream;
-use super::connection::{Connection, InUse};
+use super::connection::{Connection, InUse, Open};
 use crate::lock;
 
 /// How often a call that waits for room looks again for a connection that has become idle.
@@ -82,9 +82,12 @@ impl Upstream {
 
     /// Whether the caller of `call` has a connection open now.
     pub(crate) fn is_connected(&self, call: &Call) -> bool {
+        self.connection_of(call).is_some()
+    }
+
+    pub(super) fn connection_of(&self, call: &Call) -> Option<Arc<Open>> {
         let caller = Caller::of(call);
-        let connections = lock(&self.callers.connections);
-        connections.get(self.owner(&caller)).is_some_and(|it| it.current().is_some())
+        lock(&self.callers.connections).get(self.owner(&caller))?.current()
     }
 
     fn owner<'a>(&self, caller: &'a Caller) -> &'a Caller {
@@ -129,7 +132,7 @@ impl Upstream {
             if started.elapsed() >= self.settings.queue_timeout {
                 return Err(ErrorObject::internal(format!(
                     "The upstream server is busy: all {} of its connections are in use. Try again \
-                     later, or raise `max_connections`.",
+                     later, or raise `max_connections` (--max-connections).",
                     self.settings.max_connections
                 )));
             }

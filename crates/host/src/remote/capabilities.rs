@@ -43,11 +43,14 @@ impl Handshake {
         Self { capabilities, version: Some(call.version()) }
     }
 
+    /// Whether this declares every kind of thing that `other` does.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        other.capabilities.0.keys().all(|kind| self.capabilities.0.contains_key(kind))
+    }
+
     /// Whether both declare the same kinds of things.
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        let has = |one: &Self, kind: &String| one.capabilities.0.contains_key(kind);
-        self.capabilities.0.keys().all(|kind| has(other, kind))
-            && other.capabilities.0.keys().all(|kind| has(self, kind))
+        self.covers(other) && other.covers(self)
     }
 
     pub(super) fn apply(&self, client: ClientBuilder) -> ClientBuilder {

@@ -2,6 +2,7 @@
 //! opened when a call needs it, and no call's fate ever closes it.
 
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -44,6 +45,18 @@ pub(super) struct Open {
     pub(super) client: Client,
     pub(super) handshake: Handshake,
     pub(super) tools: KnownTools,
+    /// Whether it has ignored its last ping.
+    stalled: AtomicBool,
+}
+
+impl Open {
+    pub(super) fn is_stalled(&self) -> bool {
+        self.stalled.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_stalled(&self, is_stalled: bool) {
+        self.stalled.store(is_stalled, Ordering::Relaxed);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -123,7 +136,12 @@ impl Connection {
             let taken = upstream.take_place().await.map_err(|busy| Error::Other(Arc::new(busy)))?;
             let relay = Arc::new(BetweenCalls::new(&connection));
             let client = upstream.connect(&handshake, relay).await?;
-            let open = Arc::new(Open { client, handshake, tools: KnownTools::default() });
+            let open = Arc::new(Open {
+                client,
+                handshake,
+                tools: KnownTools::default(),
+                stalled: false.into(),
+            });
             let is_again = std::mem::replace(&mut lock(&connection.memory).has_been_open, true);
             if is_again {
                 connection.restore(&open).await;

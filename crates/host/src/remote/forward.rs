@@ -49,6 +49,17 @@ impl RemoteSource {
             true => Handshake::shared(),
             false => Handshake::of(call, self.is_stand_in()),
         };
+        // A principal may come back with a host that can do more. While nothing would be lost, a
+        // legacy upstream is told of that in a new handshake.
+        if let Some(open) = connection.current()
+            && !connection.is_shared
+            && call.version().is_modern()
+            && !open.client.protocol_version().is_modern()
+            && connection.router.is_untouched()
+            && !open.handshake.covers(&handshake())
+        {
+            connection.close().await;
+        }
         let open = connection.open(&self.upstream, handshake).await;
         let open = open.map_err(|error| self.upstream.refusal(error))?;
         let revision = open.client.protocol_version();

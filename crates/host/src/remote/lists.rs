@@ -133,6 +133,12 @@ impl RemoteSource {
             route.open.tools.forget();
             items.retain(|tool| self.can_be_called(&route, call, tool));
         }
+        if !self.is_stand_in() && [ResourceInfo::KEY, ResourceTemplateInfo::KEY].contains(&T::KEY) {
+            for members in items.iter().filter_map(|item| item.members().ok()) {
+                let uri = members.get_str("uri").or(members.get_str("uriTemplate"));
+                self.upstream.note_uri(&uri.unwrap_or_default());
+            }
+        }
         if !self.is_stand_in() && [ToolInfo::KEY, PromptInfo::KEY].contains(&T::KEY) {
             items = items.iter().filter_map(|item| self.add_prefix(item)).collect();
         }

@@ -105,6 +105,20 @@ impl Router {
         Routed { router: self.clone(), number, was_answered: false }
     }
 
+    /// Has the upstream ask for a modern caller's roots again, at the next call.
+    pub(super) fn forget_roots(&self) {
+        let roots = &mut lock(&self.state).roots;
+        if *roots == Roots::Settled {
+            *roots = Roots::Unanswered;
+        }
+    }
+
+    /// Whether no handler of a legacy upstream has run or is running.
+    pub(super) fn is_untouched(&self) -> bool {
+        let calls = &lock(&self.state).calls;
+        !calls.has_served() && calls.newest(|_| true).is_none()
+    }
+
     /// Says how things stand with the roots, and takes them to be settled from now on.
     pub(super) fn settle_roots(&self) -> Roots {
         let mut state = lock(&self.state);

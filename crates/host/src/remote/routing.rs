@@ -13,8 +13,6 @@ use super::callers::Caller;
 
 /// A server need not say that a cancelled call has stopped. For this long it may still be at work.
 const AFTER_CANCELLING: Duration = Duration::from_secs(60);
-/// A legacy server may log about a call shortly after it has answered.
-const AFTER_ANSWERING: Duration = Duration::from_secs(2);
 
 /// The calls in flight on one connection, each with a `T` that reaches its caller.
 pub(super) struct OpenCalls<T> {
@@ -23,6 +21,14 @@ pub(super) struct OpenCalls<T> {
     next_number: u64,
     /// Until when each caller's ended calls may still cause messages.
     doubts: BTreeMap<Caller, Doubt>,
+    served: Served,
+}
+
+/// Whose calls have run a handler of a legacy server, which may log about one at any later time.
+enum Served {
+    Nobody,
+    Only(Caller),
+    Several,
 }
 
 pub(super) struct OpenCall<T> {
@@ -47,7 +53,12 @@ struct Doubt {
 
 impl<T> Default for OpenCalls<T> {
     fn default() -> Self {
-        Self { calls: BTreeMap::new(), next_number: 0, doubts: BTreeMap::new() }
+        Self {
+            calls: BTreeMap::new(),
+            next_number: 0,
+            doubts: BTreeMap::new(),
+            served: Served::Nobody,
+        }
     }
 }
 
@@ -62,15 +73,19 @@ impl<T> OpenCalls<T> {
     pub(super) fn end(&mut self, number: u64, was_answered: bool, now: Instant) -> Option<T> {
         let OpenCall { caller, effects, route } = self.calls.remove(&number)?;
         self.doubts.retain(|_, doubt| doubt.logs.max(doubt.questions) > Some(now));
+        if effects.questions {
+            self.served = match &self.served {
+                Served::Nobody => Served::Only(caller.clone()),
+                Served::Only(first) if first.is(&caller) => Served::Only(caller.clone()),
+                _ => Served::Several,
+            };
+        }
         let doubt = self.doubts.entry(caller).or_default();
         if !was_answered && effects.logs {
             doubt.logs = Some(now + AFTER_CANCELLING);
         }
         if !was_answered && effects.questions {
             doubt.questions = Some(now + AFTER_CANCELLING);
-        }
-        if was_answered && effects.questions {
-            doubt.logs = doubt.logs.max(Some(now + AFTER_ANSWERING));
         }
         Some(route)
     }
@@ -94,7 +109,17 @@ impl<T> OpenCalls<T> {
 
     /// The call that a log message is certainly for.
     pub(super) fn owner_of_log(&self, now: Instant) -> Option<u64> {
-        self.certain_owner(|effects| effects.logs, |doubt| doubt.logs > Some(now))
+        let number = self.certain_owner(|effects| effects.logs, |doubt| doubt.logs > Some(now))?;
+        match &self.served {
+            Served::Nobody => Some(number),
+            Served::Only(caller) => caller.is(&self.calls.get(&number)?.caller).then_some(number),
+            Served::Several => None,
+        }
+    }
+
+    /// Whether a handler of a legacy server has run to its end, so that it may remember something.
+    pub(super) fn has_served(&self) -> bool {
+        !matches!(self.served, Served::Nobody)
     }
 
     /// The call that a question is certainly for.
@@ -162,13 +187,13 @@ mod tests {
     }
 
     #[test]
-    fn a_log_soon_after_anothers_answer_has_no_owner_but_a_question_has() {
+    fn a_log_after_anothers_answer_has_no_owner_but_a_question_has() {
         let now = Instant::now();
         let mut calls = OpenCalls::default();
         let answered = start(&mut calls, &Caller::named("ada"), TOOL);
         calls.end(answered, true, now);
         let next = start(&mut calls, &Caller::named("bob"), TOOL);
         assert_eq!((calls.owner_of_log(now), calls.owner_of_question(now)), (None, Some(next)));
-        assert_eq!(calls.owner_of_log(now + AFTER_ANSWERING), Some(next));
+        assert_eq!(calls.owner_of_log(now + 10 * AFTER_CANCELLING), None);
     }
 }

@@ -47,9 +47,11 @@ impl RemoteSource {
 
     /// Whether to try the upstream for a call that is not for it in particular, such as a list.
     pub(crate) fn is_worth_trying(&self, call: &Call) -> bool {
-        !self.is_monitored
-            || self.upstream.state() == UpstreamState::Up
-            || self.upstream.is_connected(call)
+        match self.upstream.connection_of(call) {
+            _ if !self.is_monitored => true,
+            Some(open) => !open.is_stalled(),
+            None => matches!(self.upstream.state(), UpstreamState::Up | UpstreamState::Stalled),
+        }
     }
 
     /// Whether a request that does not say whose it is may be this upstream's.
@@ -72,7 +74,10 @@ impl RemoteSource {
             return Ok(None);
         }
         match self.forward(call, call.params().clone()).await {
-            Ok(reply) => Ok(Some(reply)),
+            Ok(reply) => {
+                self.upstream.note_uri(&call.name().unwrap_or_default());
+                Ok(Some(reply))
+            }
             Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND && !self.is_stand_in() => {
                 Ok(None)
             }
@@ -180,6 +185,10 @@ impl Source for RemoteSource {
     }
 
     async fn introduce(&self, call: &Call, own: &mut DiscoverResult) -> Result<(), HandlerError> {
+        // A host that has just started may work in other folders than its principal's last one did.
+        if call.version().is_modern() && self.upstream.is_connected(call) {
+            self.connection(call).router.forget_roots();
+        }
         if self.is_stand_in() {
             let instructions = own.instructions.take();
             *own = self.stand_in(call).await?;

@@ -1,10 +1,11 @@
 //! The other server as a whole: how to reach it, what is known of it, and whether it is up.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use compere_client::{Client, Error, Relay};
+use compere_client::{Client, CloseReason, Error, Relay};
 use compere_transport::Connect;
 use compere_types::{ErrorCode, ErrorObject, Implementation, ServerCapabilities};
 use futures_util::future::join_all;
@@ -20,6 +21,7 @@ use crate::shared::Shared;
 const UPSTREAM_FAILED: &str = "The upstream server failed. The gateway's log has the cause.";
 /// How long a server that is well takes over a ping, at the most.
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
+const MOST_SCHEMES: usize = 64;
 
 /// How the last try to reach an upstream server went.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +31,8 @@ pub enum UpstreamState {
     Starting,
     /// It answered.
     Up,
+    /// One of its connections ignores pings. It may be frozen, or only at work.
+    Stalled,
     /// It could not be started or reached. The log has the cause.
     Down,
 }
@@ -38,6 +42,7 @@ pub enum UpstreamState {
 pub(super) struct Facts {
     pub(super) info: Option<Implementation>,
     pub(super) capabilities: ServerCapabilities,
+    instructions: Option<String>,
     pub(super) is_modern: bool,
 }
 
@@ -47,6 +52,7 @@ pub(crate) struct Upstream {
     pub(super) callers: Callers,
     pub(super) task_owners: TaskOwners,
     facts: Mutex<Option<Facts>>,
+    schemes: Mutex<BTreeSet<String>>,
     state: watch::Sender<UpstreamState>,
     /// A check holds this alone, so that no caller's process starts beside the one that it has.
     starting: RwLock<()>,
@@ -62,6 +68,7 @@ impl Upstream {
             callers: Callers::new(settings.max_connections),
             task_owners: TaskOwners::default(),
             facts: Mutex::default(),
+            schemes: Mutex::default(),
             state: watch::Sender::new(UpstreamState::Starting),
             starting: RwLock::default(),
             target,
@@ -112,6 +119,7 @@ impl Upstream {
         let client = connected.inspect_err(|_| self.set_state(UpstreamState::Down))?;
         *lock(&self.facts) = Some(Facts {
             info: client.server_info(),
+            instructions: client.instructions(),
             capabilities: client.server_capabilities(),
             is_modern: client.protocol_version().is_modern(),
         });
@@ -119,22 +127,44 @@ impl Upstream {
         Ok(client)
     }
 
-    /// Brings the state up to date. A command that is up is not started only to be asked, and one
-    /// that is slow to answer may only be at work.
+    /// Brings the state up to date. A command that is up is not started only to be asked.
     pub(crate) async fn probe(self: &Arc<Self>, is_command: bool) -> Result<(), Error> {
-        let Some(open) = self.callers.all().iter().find_map(|connection| connection.current())
-        else {
+        let open: Vec<_> = self.callers.all().iter().filter_map(|it| it.current()).collect();
+        if open.is_empty() {
             if is_command && self.state() == UpstreamState::Up {
                 return Ok(());
             }
             return self.check().await;
-        };
-        let answered = match self.ping(&open.client).await {
-            Err(Error::Timeout { .. }) if is_command => return Ok(()),
-            answered => answered,
-        };
-        self.set_state(if answered.is_ok() { UpstreamState::Up } else { UpstreamState::Down });
-        answered
+        }
+        let answers = join_all(open.iter().map(|open| self.ping(&open.client))).await;
+        let mut state = UpstreamState::Down;
+        for (open, answer) in open.iter().zip(&answers) {
+            open.set_stalled(matches!(answer, Err(Error::Timeout { .. })));
+            if open.is_stalled() {
+                state = UpstreamState::Stalled;
+            } else if answer.is_ok() && state == UpstreamState::Down {
+                state = UpstreamState::Up;
+            }
+        }
+        self.set_state(state);
+        if state == UpstreamState::Down { answers.into_iter().collect() } else { Ok(()) }
+    }
+
+    /// Notes that it has a resource, or a template, like `uri`.
+    pub(super) fn note_uri(&self, uri: &str) {
+        let mut schemes = lock(&self.schemes);
+        if let Some(scheme) = scheme_of(uri).filter(|_| schemes.len() < MOST_SCHEMES) {
+            schemes.insert(scheme.to_owned());
+        }
+    }
+
+    /// Whether it has been seen to have a resource with the scheme of `uri`.
+    pub(crate) fn has_uris_like(&self, uri: &str) -> bool {
+        scheme_of(uri).is_some_and(|scheme| lock(&self.schemes).contains(scheme))
+    }
+
+    pub(crate) fn instructions(&self) -> Option<String> {
+        self.facts()?.instructions
     }
 
     /// Checks that `client`'s server answers. A refusal is an answer too.
@@ -173,14 +203,24 @@ impl Upstream {
             Error::Protocol(error) if !is_about_the_hop(&error) => error,
             Error::Timeout { after, .. } => ErrorObject::internal(format!(
                 "The upstream server was silent for {after:?}. To wait longer, raise the gateway's \
-                 time-out."
+                 `timeout` (--timeout)."
             )),
+            Error::Closed(disconnect) if disconnect.reason == CloseReason::ByClient => {
+                ErrorObject::internal(
+                    "The upstream server was restarted or shut down before this call had finished. \
+                     It may have run in part.",
+                )
+            }
             Error::Other(other) if other.is::<ErrorObject>() => {
                 other.downcast_ref::<ErrorObject>().expect("it was just checked").clone()
             }
             error => failed(&error),
         }
     }
+}
+
+fn scheme_of(uri: &str) -> Option<&str> {
+    uri.split_once(':').map(|(scheme, _)| scheme).filter(|scheme| scheme.len() <= 64)
 }
 
 fn is_about_the_hop(error: &ErrorObject) -> bool {
@@ -203,6 +243,7 @@ impl fmt::Display for UpstreamState {
         f.write_str(match self {
             Self::Starting => "starting",
             Self::Up => "up",
+            Self::Stalled => "stalled",
             Self::Down => "down",
         })
     }

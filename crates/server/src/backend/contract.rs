@@ -11,6 +11,7 @@
 //! contract::bus(one, other).await;
 //! contract::streams(one, other).await;
 //! contract::spent_flows(one, other).await;
+//! contract::claims(one, other).await;
 //! # }
 //! ```
 //!
@@ -142,6 +143,32 @@ pub async fn spent_flows(one: &dyn SpentFlows, other: &dyn SpentFlows) {
     assert!(!must(other.is_spent(&brief)).await, "a key must expire");
     let name = must(other.epoch(&epoch, LONG)).await;
     assert_eq!(name, names[0], "the epoch must stay while nothing is lost");
+}
+
+/// Tests what a record of spent flows needs in order to give a resent round its first result.
+pub async fn claims(one: &dyn SpentFlows, other: &dyn SpentFlows) {
+    let [flow, renewed, note, brief] = keys();
+    assert_eq!(must(other.claimant(&flow)).await, None, "a new key must have no claimant");
+    let names: Vec<_> = (0..32).map(|number| format!("{number:032x}")).collect();
+    let claims = names.iter().zip([one, other].into_iter().cycle());
+    let winners = join_all(claims.map(|(name, store)| must(store.claim(&flow, name, LONG)))).await;
+    let is_agreed = winners.iter().all(|winner| *winner == winners[0]);
+    assert!(is_agreed && names.contains(&winners[0]), "every `claim` must give the one that won");
+    assert_eq!(must(one.claimant(&flow)).await.as_ref(), Some(&winners[0]));
+    assert!(!must(other.spend(&flow, LONG)).await, "a key that is claimed must be spent");
+
+    must(one.claim(&renewed, &names[0], SHORT)).await;
+    must(other.claim(&renewed, &names[1], LONG)).await;
+    must(one.set_note(&note, "old", SHORT)).await;
+    must(other.set_note(&note, AWKWARD, LONG)).await;
+    must(one.set_note(&brief, "", SHORT)).await;
+    let before = must(one.time()).await.expect("the store must tell its time");
+    outlast().await;
+    let claimant = must(other.claimant(&renewed)).await;
+    assert_eq!(claimant.as_ref(), Some(&names[0]), "a `claim` that loses must renew the key");
+    assert_eq!(must(one.note(&note)).await.as_deref(), Some(AWKWARD), "a note must be replaced");
+    assert_eq!(must(other.note(&brief)).await, None, "a note must expire");
+    assert!(must(other.time()).await >= Some(before + SHORT), "its time must be that of expiry");
 }
 
 fn keys<const N: usize>() -> [String; N] {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use compere_transport::__private::lock;
 use futures_util::stream::{self, BoxStream};
@@ -35,10 +35,13 @@ struct State {
     is_down: bool,
     rows: HashMap<String, (Instant, BTreeMap<String, String>)>,
     logs: HashMap<String, (Instant, VecDeque<(String, String)>)>,
-    spent: HashMap<String, Instant>,
+    /// Each spent key with its claimant, and each note.
+    texts: HashMap<String, (Instant, String)>,
     subscribers: Vec<(Vec<String>, mpsc::Sender<String>)>,
     entries_made: u64,
     losses: u64,
+    /// Its clock starts when it is first read.
+    started: Option<Instant>,
 }
 
 impl MemoryBackend {
@@ -52,8 +55,8 @@ impl MemoryBackend {
     /// Loses all that is stored and ends every subscription, as a store does that restarts empty.
     pub fn wipe(&self) {
         let mut state = lock(&self.0);
-        let State { is_down, entries_made, losses, .. } = *state;
-        *state = State { is_down, entries_made, losses: losses + 1, ..State::default() };
+        let State { is_down, entries_made, losses, started, .. } = *state;
+        *state = State { is_down, entries_made, losses: losses + 1, started, ..State::default() };
     }
 
     fn with<'a, T: Send + 'a>(
@@ -64,7 +67,7 @@ impl MemoryBackend {
         let now = Instant::now();
         state.rows.retain(|_, (expires, _)| *expires > now);
         state.logs.retain(|_, (expires, _)| *expires > now);
-        state.spent.retain(|_, expires| *expires > now);
+        state.texts.retain(|_, (expires, _)| *expires > now);
         Box::pin(std::future::ready(match state.is_down {
             true => Err(StoreError::Unavailable("it was set down".into())),
             false => Ok(act(&mut state, now)),
@@ -168,13 +171,44 @@ impl Streams for MemoryBackend {
 impl SpentFlows for MemoryBackend {
     fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> StoreFuture<'a, bool> {
         self.with(|state, now| {
-            !state.spent.contains_key(key)
-                && state.spent.insert(key.into(), now + keep.min(LONGEST)).is_none()
+            let entry = (now + keep.min(LONGEST), String::new());
+            !state.texts.contains_key(key) && state.texts.insert(key.into(), entry).is_none()
         })
     }
 
     fn is_spent<'a>(&'a self, key: &'a str) -> StoreFuture<'a, bool> {
-        self.with(|state, _| state.spent.contains_key(key))
+        self.with(|state, _| state.texts.contains_key(key))
+    }
+
+    fn claim<'a>(
+        &'a self,
+        key: &'a str,
+        claimant: &'a str,
+        keep: Duration,
+    ) -> StoreFuture<'a, String> {
+        self.with(|state, now| {
+            let (expires, first) = state.texts.entry(key.into()).or_insert((now, claimant.into()));
+            *expires = (now + keep.min(LONGEST)).max(*expires);
+            first.clone()
+        })
+    }
+
+    fn claimant<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {
+        self.note(key)
+    }
+
+    fn set_note<'a>(&'a self, key: &'a str, text: &'a str, keep: Duration) -> StoreFuture<'a, ()> {
+        self.with(|state, now| {
+            state.texts.insert(key.into(), (now + keep.min(LONGEST), text.into()));
+        })
+    }
+
+    fn note<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {
+        self.with(|state, _| Some(state.texts.get(key)?.1.clone()))
+    }
+
+    fn time(&self) -> StoreFuture<'_, Option<SystemTime>> {
+        self.with(|state, now| Some(UNIX_EPOCH + (now - *state.started.get_or_insert(now))))
     }
 
     fn epoch<'a>(&'a self, _: &'a str, _: Duration) -> StoreFuture<'a, String> {

@@ -26,7 +26,8 @@ pub trait Backend: Sessions + Bus + Streams + SpentFlows {}
 
 impl<B: Sessions + Bus + Streams + SpentFlows> Backend for B {}
 
-/// The rows of legacy sessions. A row is a map of fields, and is never empty.
+/// The rows of legacy sessions. A row is a map of fields, and is never empty. A backend that is full
+/// may drop rows early; the field `owner` says which of them are one caller's.
 pub trait Sessions: Send + Sync + 'static {
     /// Makes the row `key`, which goes after `keep` unless it is loaded.
     fn create<'a>(
@@ -65,6 +66,31 @@ pub trait Bus: Send + Sync + 'static {
     /// soon as it may have missed one, even if that is only because it cannot reach the backend.
     fn subscribe<'a>(&'a self, topics: &'a [String])
     -> StoreFuture<'a, BoxStream<'static, String>>;
+
+    /// Finds what is wrong with how the whole backend is set up, for the service whose keys start
+    /// with `key_prefix`. A replica asks when it starts and every ten seconds, logs what is new, and
+    /// reports it in its readiness check.
+    fn check<'a>(&'a self, key_prefix: &'a str) -> StoreFuture<'a, Vec<Problem>> {
+        let _ = key_prefix;
+        Box::pin(std::future::ready(Ok(Vec::new())))
+    }
+}
+
+/// Something wrong with a backend that can be reached.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Problem {
+    /// One word for it, which anyone may read in the readiness check.
+    pub name: &'static str,
+    /// What is wrong and how to fix it, for the log.
+    pub advice: String,
+}
+
+impl Problem {
+    /// Makes one from its fields.
+    pub fn new(name: &'static str, advice: impl Into<String>) -> Self {
+        Self { name, advice: advice.into() }
+    }
 }
 
 /// Logs of what was sent on legacy streams, so that another replica can go on with one.

@@ -1,9 +1,9 @@
 //! One replica's place on its fleet's bus, and the task that keeps it there.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use compere_transport::__private::Queue;
+use compere_transport::__private::{Queue, lock};
 use compere_types::{Change, ErrorObject, RawJson};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,7 @@ const FORMAT: u32 = 1;
 /// Events that wait to be published. Past this they are dropped, and a gap is announced.
 const BACKLOG: usize = 16_384;
 const RETRY: Duration = Duration::from_millis(250);
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// How long a request waits for a replica that has just started to join the bus.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// How long a request waits for what it has to pass on to be published.
@@ -58,6 +59,7 @@ struct Shared {
     outgoing: Queue<Queued>,
     /// Whether the bus is up. It also changes, to the same value, when another replica had a gap.
     is_up: watch::Sender<bool>,
+    problems: Mutex<Vec<&'static str>>,
 }
 
 enum Queued {
@@ -93,6 +95,7 @@ impl BusLink {
             sessions,
             outgoing: Queue::default(),
             is_up: watch::Sender::new(false),
+            problems: Mutex::default(),
         };
         Self { shared: Arc::new(shared), task: OnceLock::new() }
     }
@@ -112,7 +115,11 @@ impl BusLink {
         self.task.get_or_init(|| {
             let shared = self.shared.clone();
             AbortOnDropHandle::new(runtime.spawn(async move {
-                tokio::join!(shared.receive_events(), shared.publish_queued());
+                tokio::join!(
+                    shared.receive_events(),
+                    shared.publish_queued(),
+                    shared.keep_checking()
+                );
             }))
         });
     }
@@ -120,6 +127,10 @@ impl BusLink {
     pub(crate) fn is_up(&self) -> bool {
         self.start();
         *self.shared.is_up.borrow()
+    }
+
+    pub(crate) fn problems(&self) -> Vec<&'static str> {
+        lock(&self.shared.problems).clone()
     }
 
     /// Waits briefly for the bus to be up. `consequence` starts the error if it is not.
@@ -229,6 +240,23 @@ impl Shared {
                 self.is_up.send_modify(|_| {});
                 self.hub.end_streams();
             }
+        }
+    }
+
+    async fn keep_checking(&self) {
+        loop {
+            // An outage is the bus's to report.
+            let Ok(problems) = self.backend.check(&self.key_prefix).await else {
+                lock(&self.problems).clear();
+                tokio::time::sleep(CHECK_INTERVAL / 10).await;
+                continue;
+            };
+            let names = problems.iter().map(|problem| problem.name).collect();
+            let known = std::mem::replace(&mut *lock(&self.problems), names);
+            for problem in problems.iter().filter(|problem| !known.contains(&problem.name)) {
+                tracing::error!("{}", problem.advice);
+            }
+            tokio::time::sleep(CHECK_INTERVAL).await;
         }
     }
 

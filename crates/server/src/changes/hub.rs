@@ -6,17 +6,15 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use compere_transport::__private::{Queue, lock};
+use compere_types::Change;
 use compere_types::jsonrpc::Notification;
-use compere_types::{Change, ErrorObject};
 use futures_util::Stream;
 use slab::Slab;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{ChangeSettings, Interest};
-use crate::core::too_many_streams;
 
 pub(super) struct Hub {
-    max_streams: usize,
     max_waiting: usize,
     subscribers: Mutex<Slab<Arc<Subscriber>>>,
 }
@@ -41,26 +39,18 @@ pub(crate) struct StreamCloser(Arc<Subscriber>);
 
 impl Hub {
     pub(super) fn new(settings: &ChangeSettings) -> Arc<Self> {
-        Arc::new(Self {
-            max_streams: settings.max_listen_streams,
-            max_waiting: settings.max_waiting_changes,
-            subscribers: Mutex::default(),
-        })
+        Arc::new(Self { max_waiting: settings.max_waiting_changes, subscribers: Mutex::default() })
     }
 
     pub(super) fn subscribe(
         self: &Arc<Self>,
         interest: Arc<Interest>,
         stop: CancellationToken,
-    ) -> Result<ChangeStream, ErrorObject> {
-        let mut subscribers = lock(&self.subscribers);
-        if subscribers.len() >= self.max_streams {
-            return Err(too_many_streams(self.max_streams));
-        }
+    ) -> ChangeStream {
         let subscriber = Arc::new(Subscriber { interest, waiting: Queue::default() });
-        let key = subscribers.insert(subscriber.clone());
+        let key = lock(&self.subscribers).insert(subscriber.clone());
         let stop = Box::pin(stop.cancelled_owned());
-        Ok(ChangeStream { hub: self.clone(), key, subscriber, stop })
+        ChangeStream { hub: self.clone(), key, subscriber, stop }
     }
 
     pub(super) fn publish(&self, change: Change) {

@@ -32,6 +32,15 @@ impl Interest {
         lock(&self.0).iter().cloned().collect()
     }
 
+    /// About how many bytes its subscriptions take.
+    pub(crate) fn size(&self) -> usize {
+        let size = |change: &Change| match change {
+            Change::Resource(uri) => 128 + 2 * uri.len(),
+            _ => 0,
+        };
+        lock(&self.0).iter().map(size).sum()
+    }
+
     pub(crate) fn insert(&self, change: Change) {
         lock(&self.0).insert(change);
     }

@@ -43,7 +43,7 @@ impl Changes {
         };
 
         self.check_reachable().await?;
-        let mut changes = self.subscribe(Arc::new(Interest::of(&subscription.filter)), stop)?;
+        let mut changes = self.subscribe(Arc::new(Interest::of(&subscription.filter)), stop);
         send(Notification::of::<Acknowledged>(&ListenParams::new(subscription.filter))).await;
         let forward = async {
             while let Some(change) = changes.next().await {

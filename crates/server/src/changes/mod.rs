@@ -19,13 +19,12 @@ use crate::backend::Backend;
 
 /// The limits on streams of changes. The builder's setters describe each.
 pub(crate) struct ChangeSettings {
-    pub(crate) max_listen_streams: usize,
     pub(crate) max_waiting_changes: usize,
 }
 
 impl Default for ChangeSettings {
     fn default() -> Self {
-        Self { max_listen_streams: 10_000, max_waiting_changes: 1024 }
+        Self { max_waiting_changes: 1024 }
     }
 }
 
@@ -70,7 +69,7 @@ impl Changes {
         &self,
         interest: Arc<Interest>,
         stop: CancellationToken,
-    ) -> Result<ChangeStream, ErrorObject> {
+    ) -> ChangeStream {
         self.hub.subscribe(interest, stop)
     }
 

@@ -19,7 +19,7 @@ use super::items::{Item, Setup};
 use super::middleware::BoxedLayer;
 use super::route::{Route, Routes};
 use super::sources::Sources;
-use super::{Call, Core, Extension, Flows, Middleware, Next, SessionId, Settings, Source};
+use super::{Budget, Call, Core, Extension, Flows, Middleware, Next, SessionId, Settings, Source};
 
 /// What runs when a session has ended.
 pub(crate) type SessionHook = Arc<dyn Fn(SessionId) -> BoxFuture<'static, ()> + Send + Sync>;
@@ -130,7 +130,11 @@ impl Blueprint {
     }
 
     /// Makes the core. The hooks are for whoever keeps the sessions.
-    pub(crate) fn build(mut self, flows: Flows) -> Result<(Core, Vec<SessionHook>), BuildError> {
+    pub(crate) fn build(
+        mut self,
+        flows: Flows,
+        budget: Budget,
+    ) -> Result<(Core, Vec<SessionHook>), BuildError> {
         let declared = self.merge_extensions();
         let Self { settings, parts, extensions, routes } = self;
         let Parts { states: values, items, sources, session_hooks, layers, mut faults } = parts;
@@ -174,6 +178,7 @@ impl Blueprint {
             sources,
             routes,
             flows,
+            budget,
             states,
             settings,
         };

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use compere_types::jsonrpc::{Notification, Params, Request};
 use compere_types::{
     ClientCapabilities, Implementation, LogLevel, Principal, ProtocolVersion, RawJson, RequestId,
+    TreeLimit,
 };
 use http::{Extensions, HeaderMap};
 
@@ -126,12 +127,12 @@ impl Call {
 
     /// What the client says that it can do.
     pub fn client_capabilities(&self) -> ClientCapabilities {
-        self.parts.peer.capabilities.decode().unwrap_or_default()
+        self.parts.peer.capabilities.decode_within(TreeLimit::REQUEST).unwrap_or_default()
     }
 
     /// Who the client says that it is. Nothing checks this.
     pub fn client_info(&self) -> Option<Implementation> {
-        self.parts.peer.info.as_ref()?.decode().ok()
+        self.parts.peer.info.as_ref()?.decode_within(TreeLimit::REQUEST).ok()
     }
 
     /// The authenticated caller, if there is one.

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
+use compere_transport::__private::lock;
 use compere_transport::BoxFuture;
 use compere_types::jsonrpc::{Message, Notification};
 use compere_types::{ErrorObject, RawJson};
@@ -21,6 +22,10 @@ pub struct Detached(Outbox);
 #[derive(Clone)]
 struct Gate(Arc<dyn Fn() -> BoxFuture<'static, Result<(), ErrorObject>> + Send + Sync>);
 
+/// What a layer has answered the call with, before its body started.
+#[derive(Clone, Default)]
+struct EarlyReply(Arc<Mutex<Option<Reply>>>);
+
 impl Call {
     /// Cuts this call loose from its request. What it sends from now on goes to the handle and not
     /// to the client, and only the handle can cancel it.
@@ -30,14 +35,26 @@ impl Call {
     }
 
     /// Has `gate` run just before the body: after the arguments are checked, the resolver has
-    /// finished and the flow is spent. If it fails, the body does not run. Of several gates, the
-    /// outermost layer's runs first.
+    /// finished and the flow is spent. If it fails, the body does not run, and the same round can be
+    /// sent again. Of several gates, the outermost layer's runs first.
     pub fn before_body<F>(&mut self, gate: impl Fn() -> F + Send + Sync + 'static)
     where
         F: Future<Output = Result<(), ErrorObject>> + Send + 'static,
     {
         let gates = self.extensions_mut().get_or_insert_default::<Vec<Gate>>();
         gates.push(Gate(Arc::new(move || Box::pin(gate()))));
+    }
+
+    /// For a layer that answers while the body goes on, as with a task's id. Give that answer to the
+    /// function before your gate opens, and a confirmed round that is sent again gets it too.
+    pub fn early_reply(&mut self) -> impl FnOnce(Reply) + Send + use<> {
+        let early = EarlyReply::default();
+        self.extensions_mut().insert(early.clone());
+        move |reply| *lock(&early.0) = Some(reply)
+    }
+
+    pub(super) fn take_early_reply(&self) -> Option<Reply> {
+        lock(&self.extensions().get::<EarlyReply>()?.0).take()
     }
 
     /// Who is calling, as sealed state knows them: the principal's id, or what

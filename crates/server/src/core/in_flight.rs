@@ -10,16 +10,9 @@ use slab::Slab;
 
 use super::{Call, Outbox};
 
-/// How many calls, and how many listen streams, one connection or session may have. A stream lives
-/// long and does no work, so it does not take a call's place.
-#[derive(Clone, Copy)]
-pub(crate) struct Caps {
-    pub(crate) calls: usize,
-    pub(crate) listen_streams: usize,
-}
-
 pub(crate) struct InFlight {
-    caps: Caps,
+    /// A listen stream lives long and does no work, so it does not count.
+    most_calls: usize,
     calls: Mutex<Calls>,
 }
 
@@ -27,7 +20,6 @@ pub(crate) struct InFlight {
 struct Calls {
     entries: Slab<Entry>,
     live_calls: usize,
-    live_streams: usize,
 }
 
 enum Entry {
@@ -47,12 +39,12 @@ pub(crate) struct Place {
 }
 
 impl InFlight {
-    pub(crate) fn new(caps: Caps) -> Arc<Self> {
-        Arc::new(Self { caps, calls: Mutex::default() })
+    pub(crate) fn new(most_calls: usize) -> Arc<Self> {
+        Arc::new(Self { most_calls, calls: Mutex::default() })
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        lock(&self.calls).live_calls >= self.caps.calls
+        lock(&self.calls).live_calls >= self.most_calls
     }
 
     pub(crate) fn admit(self: &Arc<Self>, call: &Call) -> Result<Place, ErrorObject> {
@@ -66,17 +58,14 @@ impl InFlight {
         outbox: Outbox,
     ) -> Result<Place, ErrorObject> {
         let mut calls = lock(&self.calls);
-        if is_listen && calls.live_streams >= self.caps.listen_streams {
-            return Err(too_many_streams(self.caps.listen_streams));
-        }
-        if !is_listen && calls.live_calls >= self.caps.calls {
+        if !is_listen && calls.live_calls >= self.most_calls {
             return Err(ErrorObject::internal(format!(
                 "Too many calls in flight: the limit is {}. Wait for one to end, or raise \
                  `Limits::max_calls_in_flight`.",
-                self.caps.calls
+                self.most_calls
             )));
         }
-        *calls.count_of(is_listen) += 1;
+        calls.live_calls += usize::from(!is_listen);
         Ok(Place {
             list: self.clone(),
             key: calls.entries.insert(Entry::Live { id, is_listen, outbox }),
@@ -119,10 +108,6 @@ impl InFlight {
 }
 
 impl Calls {
-    fn count_of(&mut self, is_listen: bool) -> &mut usize {
-        if is_listen { &mut self.live_streams } else { &mut self.live_calls }
-    }
-
     /// The keys of the live calls that `matches` picks, by their id and by whether they listen.
     fn keys(&self, matches: impl Fn(&RequestId, bool) -> bool) -> Vec<usize> {
         let mut keys = Vec::new();
@@ -140,7 +125,7 @@ impl Calls {
         if let Entry::Live { is_listen, outbox, .. } =
             std::mem::replace(&mut self.entries[key], Entry::Cancelled)
         {
-            *self.count_of(is_listen) -= 1;
+            self.live_calls -= usize::from(!is_listen);
             outbox.cancel();
         }
     }
@@ -150,15 +135,9 @@ impl Drop for Place {
     fn drop(&mut self) {
         let mut calls = lock(&self.list.calls);
         if let Entry::Live { is_listen, .. } = calls.entries.remove(self.key) {
-            *calls.count_of(is_listen) -= 1;
+            calls.live_calls -= usize::from(!is_listen);
         }
     }
-}
-
-pub(crate) fn too_many_streams(limit: usize) -> ErrorObject {
-    ErrorObject::internal(format!(
-        "Too many listen streams: the limit is {limit}. Try again later, or raise `max_listen_streams`."
-    ))
 }
 
 #[cfg(test)]
@@ -172,7 +151,7 @@ mod tests {
 
     #[test]
     fn a_cancelled_call_makes_room_before_it_is_dropped() {
-        let list = InFlight::new(Caps { calls: 1, listen_streams: 1 });
+        let list = InFlight::new(1);
         let (first, outbox) = start(&list, "a").unwrap();
         assert!(start(&list, "b").is_err());
 
@@ -187,15 +166,14 @@ mod tests {
 
     #[test]
     fn a_listen_stream_does_not_take_a_calls_place() {
-        let list = InFlight::new(Caps { calls: 1, listen_streams: 1 });
+        let list = InFlight::new(1);
         let _stream = list.insert("stream".into(), true, Outbox::default()).unwrap();
-        assert!(list.insert("second".into(), true, Outbox::default()).is_err());
         assert!(start(&list, "call").is_ok());
     }
 
     #[test]
     fn a_cancellation_that_could_mean_two_calls_stops_neither() {
-        let list = InFlight::new(Caps { calls: 2, listen_streams: 1 });
+        let list = InFlight::new(2);
         let (_first, one) = start(&list, "same").unwrap();
         let (second, other) = start(&list, "same").unwrap();
         assert!(list.cancel(&"same".into()));

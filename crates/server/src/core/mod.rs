@@ -6,6 +6,7 @@
 
 mod ask;
 mod assemble;
+mod budget;
 mod call;
 mod catalog;
 mod context;
@@ -40,6 +41,8 @@ pub use self::ask::{Answers, Ask, FlowId, Form, Question, Resolved, RoundSealer,
 pub(crate) use self::ask::{Flows, MemorySpentFlows, too_many_rounds};
 pub use self::assemble::BuildError;
 pub(crate) use self::assemble::{Blueprint, SessionHook};
+pub(crate) use self::budget::cost_of_call;
+pub use self::budget::{Budget, Charge, OverBudget, Standing};
 pub use self::call::Call;
 pub(crate) use self::call::Peer;
 pub(crate) use self::catalog::Key;
@@ -54,7 +57,7 @@ pub use self::handler::{
     Amount, Args, Blocking, Cancellation, Executing, FromCall, Handler, HandlerError, Json, Log,
     Needs, Output, Param, Progress, Resolving, State, Step, ToolError, blocking,
 };
-pub(crate) use self::in_flight::{Caps, InFlight, too_many_streams};
+pub(crate) use self::in_flight::InFlight;
 #[cfg(feature = "directory")]
 pub use self::items::Directory;
 pub(crate) use self::items::Item;
@@ -89,11 +92,16 @@ pub(crate) struct Core {
     sources: Sources,
     encoder: ReplyEncoder,
     flows: Flows,
+    budget: Budget,
 }
 
 impl Core {
     pub(crate) fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
     }
 
     pub(crate) fn sealer(&self) -> &Sealer {

@@ -8,7 +8,8 @@ use compere_types::methods::{
     ListResources, ListTools, Method, ReadResource,
 };
 use compere_types::{
-    CallToolResult, DiscoverResult, InitializeResult, ProtocolVersion, RawJson, RawObject, meta,
+    CallToolResult, DiscoverResult, InitializeResult, ProtocolVersion, RawJson, RawObject,
+    TreeLimit, meta,
 };
 use serde::de::{DeserializeOwned, Error as _};
 use serde_json::json;
@@ -42,12 +43,14 @@ impl Call {
     ) -> serde_json::Result<Reply> {
         let mut members = result.members()?;
         let reply = match (members.get_str("resultType").as_deref(), self.method()) {
-            (Some("input_required"), _) => Reply::InputRequired(result.decode()?),
+            (Some("input_required"), _) => {
+                Reply::InputRequired(result.decode_within(TreeLimit::RESULT)?)
+            }
             (Some(kind), _) if kind != "complete" => return Ok(Reply::Other(members)),
-            (_, CallTool::NAME) => Reply::Tool(read_tool_result(members.clone())?),
-            (_, GetPrompt::NAME) => Reply::Prompt(result.decode()?),
-            (_, ReadResource::NAME) => Reply::Resource(result.decode()?),
-            (_, Complete::NAME) => Reply::Completion(result.decode()?),
+            (_, CallTool::NAME) => Reply::Tool(CallToolResult::read(members.clone())?),
+            (_, GetPrompt::NAME) => Reply::Prompt(result.decode_within(TreeLimit::RESULT)?),
+            (_, ReadResource::NAME) => Reply::Resource(result.decode_within(TreeLimit::RESULT)?),
+            (_, Complete::NAME) => Reply::Completion(result.decode_within(TreeLimit::RESULT)?),
             (_, ListTools::NAME) => Reply::Tools(read_page(&members, "tools", revision)?),
             (_, ListPrompts::NAME) => Reply::Prompts(read_page(&members, "prompts", revision)?),
             (_, ListResources::NAME) => {
@@ -83,23 +86,15 @@ impl Call {
             self.core().settings.versions.iter().map(|it| it.to_string()).collect();
         if revision.is_modern() {
             members.insert("supportedVersions", json!(served));
-            return members.to_json().decode();
+            return members.to_json().decode_within(TreeLimit::RESULT);
         }
         members.insert("protocolVersion", self.version().as_str());
-        let initialized: InitializeResult = members.to_json().decode()?;
+        let initialized: InitializeResult = members.to_json().decode_within(TreeLimit::RESULT)?;
         let mut result = DiscoverResult::new(served, initialized.capabilities)
             .meta(meta::SERVER_INFO, json!(initialized.server_info));
         result.instructions = initialized.instructions;
         Ok(result)
     }
-}
-
-fn read_tool_result(mut members: RawObject) -> serde_json::Result<CallToolResult> {
-    // As text, so that no number loses a digit.
-    let structured = members.remove("structuredContent");
-    let mut result: CallToolResult = members.to_json().decode()?;
-    result.structured_content = structured;
-    Ok(result)
 }
 
 fn read_page<T: DeserializeOwned>(

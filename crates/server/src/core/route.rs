@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use compere_transport::BoxFuture;
 use compere_types::methods::{self, Method, Notice};
-use compere_types::{ErrorObject, RawJson, RawObject, Versions};
+use compere_types::{ErrorObject, RawJson, RawObject, TreeLimit, Versions};
 
 use crate::core::middleware::Answer;
 use crate::core::{Call, HandlerError, Reply};
@@ -90,5 +90,9 @@ impl Route {
 
 fn params<P: serde::de::DeserializeOwned>(call: &Call) -> Result<P, ErrorObject> {
     // Without `_meta`, so that a type may refuse unknown fields. It is in the call.
-    call.params().fields.to_json().decode().map_err(|error| ErrorObject::undecodable_params(&error))
+    call.params()
+        .fields
+        .to_json()
+        .decode_within(TreeLimit::REQUEST)
+        .map_err(|error| ErrorObject::undecodable_params(&error))
 }

@@ -23,6 +23,7 @@ pub(crate) struct Settings {
     pub(crate) arguments: ArgumentRules,
     pub(crate) unknown_tool_is_protocol_error: bool,
     pub(crate) may_skip_validation: bool,
+    pub(crate) max_listen_streams: usize,
     pub(crate) max_subscriptions: usize,
     pub(crate) max_uri_length: usize,
     pub(crate) audience: Option<String>,
@@ -31,7 +32,10 @@ pub(crate) struct Settings {
     pub(crate) round_timeout: Duration,
     pub(crate) max_rounds: u32,
     pub(crate) max_state_size: usize,
-    pub(crate) max_spent_flows: usize,
+    /// Whether replicas share keys but no record of spent flows, so that each could run one flow.
+    pub(crate) may_repeat_flows: bool,
+    pub(crate) allows_repeated_actions: bool,
+    pub(crate) memory_budget: Option<usize>,
 }
 
 impl Settings {
@@ -47,6 +51,7 @@ impl Settings {
             arguments: ArgumentRules::default(),
             unknown_tool_is_protocol_error: false,
             may_skip_validation: false,
+            max_listen_streams: 10_000,
             max_subscriptions: 1024,
             max_uri_length: 8192,
             audience: None,
@@ -55,8 +60,15 @@ impl Settings {
             round_timeout: Duration::from_secs(600),
             max_rounds: 10,
             max_state_size: 256 << 10,
-            max_spent_flows: 1_000_000,
+            may_repeat_flows: false,
+            allows_repeated_actions: false,
+            memory_budget: None,
         }
+    }
+
+    pub(crate) fn memory_budget(&self) -> usize {
+        let for_the_largest_message = self.limits.max_message_size.saturating_mul(8);
+        self.memory_budget.unwrap_or(for_the_largest_message.max(256 << 20))
     }
 
     pub(crate) fn audience(&self) -> &str {

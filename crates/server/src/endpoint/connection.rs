@@ -52,13 +52,19 @@ impl Connection {
             }
             _ => Origin::Plain,
         };
-        let calls =
-            match self.endpoint.0.take_in_session(&self.session, era, packet, self.context.clone())
-            {
-                Ok(calls) => calls,
-                Err(refused) => Calls::One(Running::answered(refused.into_response())),
-            };
-        Events::new(calls, era, origin)
+        let shared = &self.endpoint.0;
+        let started = shared.admit(&packet, &self.context).and_then(|charge| {
+            Ok((shared.take_in_session(&self.session, era, packet, self.context.clone())?, charge))
+        });
+        match started {
+            Ok((calls, charge)) => Events::new(calls, era, origin, charge),
+            Err(refused) => Events::new(
+                Calls::One(Running::answered(refused.into_response())),
+                era,
+                origin,
+                None,
+            ),
+        }
     }
 
     /// What the server sends between calls, such as changes for a legacy client. Ask for it once.
@@ -83,6 +89,11 @@ impl Connection {
         if !self.endpoint.0.stopping.is_cancelled() {
             self.session.in_flight().cancel_listen_streams();
         }
+    }
+
+    /// Ends the calls that are still at work, each with an error that says so.
+    pub(crate) fn stop_calls(&self) {
+        self.session.in_flight().stop_all();
     }
 
     pub(crate) fn is_closed(&self) -> bool {

@@ -12,7 +12,7 @@ use futures_util::{Stream, StreamExt};
 
 use super::Endpoint;
 use super::intake::Era;
-use crate::core::{Event, Running};
+use crate::core::{Charge, Event, Running};
 use crate::legacy::{InUse, Resumption, StreamItem, unnumbered};
 
 /// The events that answer one packet: notifications and questions, and then the response. A call
@@ -25,6 +25,8 @@ pub struct Events {
     calls: Calls,
     era: Era,
     origin: Origin,
+    /// What the calls hold, if there are any.
+    charge: Option<Charge>,
 }
 
 /// How the packet came, as far as that matters after its calls have started.
@@ -107,8 +109,14 @@ impl Batch {
 }
 
 impl Events {
-    pub(super) fn new(calls: Calls, era: Era, origin: Origin) -> Self {
-        Self { calls, era, origin }
+    pub(super) fn new(calls: Calls, era: Era, origin: Origin, charge: Option<Charge>) -> Self {
+        Self { calls, era, origin, charge }
+    }
+
+    /// A charge of no bytes yet to this packet's caller, for a transport that holds large events
+    /// until its client has read them. It is `None` where there can be no such event.
+    pub fn new_charge(&self) -> Option<Charge> {
+        self.charge.as_ref().map(Charge::another)
     }
 
     /// Whether there will be no event, because the packet held nothing that wants an answer.
@@ -149,13 +157,14 @@ impl Events {
     /// In a legacy session its messages have ids, by which [`Endpoint::open_stream`] resumes it.
     pub fn into_stream(mut self, first: Option<Event>) -> BoxStream<'static, StreamItem> {
         let first = stream::iter(first);
-        match &self.origin {
-            Origin::Session { endpoint, session } if Resumption::can_resume(session) => {
-                let events = first.chain(std::mem::take(&mut self.calls));
-                endpoint.0.resumption.call_stream(session, events)
-            }
-            _ => unnumbered(first.chain(self)),
+        if let Origin::Session { endpoint, session } = &self.origin
+            && Resumption::can_resume(session)
+            && let Some(charge) = self.charge.take()
+        {
+            let events = first.chain(std::mem::take(&mut self.calls));
+            return endpoint.0.resumption.call_stream(session, events, charge);
         }
+        unnumbered(first.chain(self))
     }
 }
 
@@ -190,8 +199,9 @@ impl Drop for Events {
     fn drop(&mut self) {
         if let Origin::Session { endpoint, .. } = &self.origin
             && self.calls.is_working()
+            && let Some(charge) = self.charge.take()
         {
-            endpoint.0.resumption.finish_unheard(std::mem::take(&mut self.calls));
+            endpoint.0.resumption.finish_unheard(std::mem::take(&mut self.calls), charge);
         }
     }
 }

@@ -7,7 +7,9 @@ use compere_types::{ErrorObject, Feature, ProtocolVersion, RawJson, meta};
 
 use super::events::Calls;
 use super::{Refused, Shared};
-use crate::core::{Answer, Call, Handling, Peer, RequestContext, Running, keep_relayed_text};
+use crate::core::{
+    Answer, Call, Charge, Handling, Peer, RequestContext, Running, cost_of_call, keep_relayed_text,
+};
 use crate::legacy::{InUse, Session, Turn};
 
 /// Each message has its own era, so that a probe for one never shuts out the other.
@@ -39,6 +41,31 @@ impl Era {
 }
 
 impl Shared {
+    /// Counts the calls in `packet` against the memory budget. Answers and cancellations have none,
+    /// and are always taken, since they free memory.
+    pub(super) fn admit(
+        &self,
+        packet: &Packet,
+        context: &RequestContext,
+    ) -> Result<Option<Charge>, Refused> {
+        let Some(size) = packet.size_of_requests() else { return Ok(None) };
+        let mut charge = self.server.charge_to(context);
+        let admitted = match packet {
+            Packet::One(Ok(Message::Request(request))) if request.method() == Listen::NAME => {
+                charge.open_stream(size, self.server.core().settings().max_listen_streams)
+            }
+            Packet::One(_) => charge.try_resize_for_call(cost_of_call(size)).map_err(Into::into),
+            Packet::Batch(calls) => {
+                let cost = cost_of_call(size) + calls.len() * cost_of_call(0);
+                charge.try_resize_for_call(cost).map_err(Into::into)
+            }
+        };
+        match admitted {
+            Ok(()) => Ok(Some(charge)),
+            Err(error) => Err(Refused::unavailable(error).of_packet(packet)),
+        }
+    }
+
     /// Takes a packet that belongs to `session`. Its modern calls can be cancelled by id too.
     pub(super) fn take_in_session(
         &self,

@@ -1,7 +1,8 @@
 //! The one way into a server, for those who write a transport.
 //!
 //! A packet and a [`RequestContext`] go in, and [`Events`] come out. Behind that, the server tells
-//! the era, takes batches apart, acts on cancellations and caps the calls in flight.
+//! the era, takes batches apart, acts on cancellations, and holds calls to their cap and to the memory
+//! budget.
 
 mod connection;
 mod events;
@@ -23,7 +24,7 @@ pub use self::refused::{Refused, RefusedKind};
 use crate::Server;
 use crate::background::Serving;
 use crate::core::InFlight;
-use crate::legacy::{ResumeSettings, Resumption, SingleStreams};
+use crate::legacy::{Resumption, SingleStreams};
 
 /// One transport's way into a [`Server`]. Its clones are handles to the same one.
 ///
@@ -71,7 +72,7 @@ struct Shared {
 pub struct EndpointBuilder {
     server: Server,
     is_sessionless: bool,
-    resume: ResumeSettings,
+    detached_call_timeout: Duration,
 }
 
 impl Endpoint {
@@ -82,7 +83,8 @@ impl Endpoint {
 
     /// Starts from the default settings.
     pub fn builder(server: Server) -> EndpointBuilder {
-        EndpointBuilder { server, is_sessionless: false, resume: ResumeSettings::default() }
+        let detached_call_timeout = Duration::from_secs(60 * 60);
+        EndpointBuilder { server, is_sessionless: false, detached_call_timeout }
     }
 
     /// An endpoint for a client in the same process. It is not a transport that keeps the server's
@@ -102,6 +104,12 @@ impl Endpoint {
     pub fn is_backend_up(&self) -> Option<bool> {
         self.0.server.changes().bus().map(|bus| bus.is_up())
     }
+
+    /// The names of the [problems](crate::backend::Problem) that the last check of the fleet's
+    /// backend found. The log has the fix for each.
+    pub fn backend_problems(&self) -> Vec<&'static str> {
+        self.0.server.changes().bus().map(|bus| bus.problems()).unwrap_or_default()
+    }
 }
 
 impl Shared {
@@ -119,36 +127,19 @@ impl EndpointBuilder {
 
     /// Sets how long a legacy call goes on after its client disconnects. The default is one hour.
     #[must_use]
-    pub fn detached_call_timeout(mut self, timeout: Duration) -> Self {
-        self.resume.detached_call_timeout = timeout;
-        self
-    }
-
-    /// Sets how many legacy calls and streams may be able to outlive their connection. Past that,
-    /// they end with it. The default is 20,000.
-    #[must_use]
-    pub fn max_background_calls(mut self, count: usize) -> Self {
-        self.resume.max_background_calls = count;
-        self
-    }
-
-    /// Sets the bytes of finished legacy streams that are kept, for five minutes at most, for
-    /// clients to resume. The default is 64 MiB.
-    #[must_use]
-    pub fn max_replay_size(mut self, bytes: usize) -> Self {
-        self.resume.max_replay_size = bytes;
-        self
+    pub fn detached_call_timeout(self, detached_call_timeout: Duration) -> Self {
+        Self { detached_call_timeout, ..self }
     }
 
     /// Makes the endpoint. In a fleet, the replica now joins the bus.
     pub fn build(self) -> Endpoint {
-        let Self { server, is_sessionless, resume } = self;
+        let Self { server, is_sessionless, detached_call_timeout } = self;
         if let Some(bus) = server.changes().bus() {
             bus.start();
         }
         Endpoint(Arc::new(Shared {
             is_sessionless,
-            resumption: Resumption::new(server.sessions().clone(), resume),
+            resumption: Resumption::new(server.sessions().clone(), detached_call_timeout),
             single_streams: SingleStreams::new(server.sessions().clone()),
             connections: Mutex::default(),
             stopping: CancellationToken::new(),

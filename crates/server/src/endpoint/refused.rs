@@ -1,6 +1,6 @@
 //! The refusal of a whole packet, before any call in it has started.
 
-use compere_types::jsonrpc::Response;
+use compere_types::jsonrpc::{Message, Packet, Response};
 use compere_types::{ErrorObject, RequestId};
 
 /// Why an [`Endpoint`](crate::Endpoint) did not take a packet. Nothing in it has run.
@@ -58,6 +58,13 @@ impl Refused {
             kind: RefusedKind::NotOffered,
             id: None,
             error: ErrorObject::invalid_request(message),
+        }
+    }
+
+    pub(super) fn of_packet(self, packet: &Packet) -> Self {
+        match packet {
+            Packet::One(Ok(Message::Request(request))) => self.of_request(&request.id),
+            _ => self,
         }
     }
 

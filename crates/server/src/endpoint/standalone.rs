@@ -10,7 +10,7 @@ use futures_util::stream::BoxStream;
 use super::events::{Calls, Origin};
 use super::intake::Era;
 use super::{Endpoint, Events, Refused};
-use crate::core::{Event, Peer, RequestContext, Running};
+use crate::core::{Charge, Event, Peer, RequestContext, Running};
 use crate::legacy::{EventId, InUse, Retention, Sessions, StreamItem};
 
 /// What the specification says to assume when no header names a revision.
@@ -28,15 +28,18 @@ impl Endpoint {
         context: RequestContext,
     ) -> Result<Events, Refused> {
         let header = context.header(headers::PROTOCOL_VERSION).map_err(Refused::invalid)?;
+        let charge = self.0.admit(&packet, &context)?;
         match (Era::of(&packet, header), packet) {
-            (Era::Modern, Packet::One(Ok(message))) => self.receive_modern(message, context),
+            (Era::Modern, Packet::One(Ok(message))) => {
+                self.receive_modern(message, context, charge)
+            }
             (_, Packet::One(Ok(Message::Request(request))))
                 if request.method() == Initialize::NAME =>
             {
                 // Boxed, so that other requests do not carry the room for this.
-                Box::pin(self.initialize(request, context)).await
+                Box::pin(self.initialize(request, context, charge)).await
             }
-            (_, packet) => self.receive_legacy(packet, context).await,
+            (_, packet) => self.receive_legacy(packet, context, charge).await,
         }
     }
 
@@ -69,7 +72,8 @@ impl Endpoint {
             return rest.map_err(Refused::unavailable)?.ok_or_else(cannot_resume);
         }
         self.0.check_not_stopping()?;
-        let stream = resumption.notification_stream(&session, last, &self.0.stopping).await;
+        let charge = self.server().charge_to(context);
+        let stream = resumption.notification_stream(&session, last, charge, &self.0.stopping).await;
         let stream = stream.map_err(Refused::unavailable)?;
         if self.is_backend_up().is_none() || !self.server().core().has_sources() {
             return Ok(stream);
@@ -136,11 +140,10 @@ impl Endpoint {
         let destination = destination.ok_or_else(Refused::unknown_session)?;
         refuse_unreadable(&packet)?;
         let era = Era::of(&packet, None);
+        let charge = self.0.admit(&packet, &context)?;
         match self.0.take_in_session(&session, era, packet, context)? {
             Calls::None => self.server().changes().flush().await,
-            calls => {
-                destination.forward(calls, &self.0.resumption).map_err(Refused::unavailable)?
-            }
+            calls => destination.forward(calls, charge, &self.0.resumption),
         }
         Ok(())
     }
@@ -149,6 +152,7 @@ impl Endpoint {
         &self,
         message: Message,
         mut context: RequestContext,
+        charge: Option<Charge>,
     ) -> Result<Events, Refused> {
         let calls = match message {
             Message::Request(request) => {
@@ -164,7 +168,7 @@ impl Endpoint {
             }
             Message::Response(_) => Calls::None,
         };
-        Ok(Events::new(calls, Era::Modern, Origin::Plain))
+        Ok(Events::new(calls, Era::Modern, Origin::Plain, charge))
     }
 
     /// Runs a handshake to its end, since only one that succeeds starts a session.
@@ -172,6 +176,7 @@ impl Endpoint {
         &self,
         request: Request,
         mut context: RequestContext,
+        charge: Option<Charge>,
     ) -> Result<Events, Refused> {
         let sessions = self.server().sessions();
         let retention =
@@ -191,15 +196,21 @@ impl Endpoint {
                 let stored = stored.map_err(|error| Refused::unavailable(error).of_request(&id));
                 origin = Origin::NewSession(stored?);
             }
-            return Ok(Events::new(Calls::One(Running::answered(response)), Era::Legacy, origin));
+            return Ok(Events::new(
+                Calls::One(Running::answered(response)),
+                Era::Legacy,
+                origin,
+                charge,
+            ));
         }
-        Ok(Events::new(Calls::None, Era::Legacy, Origin::Plain))
+        Ok(Events::new(Calls::None, Era::Legacy, Origin::Plain, charge))
     }
 
     async fn receive_legacy(
         &self,
         packet: Packet,
         context: RequestContext,
+        charge: Option<Charge>,
     ) -> Result<Events, Refused> {
         refuse_unreadable(&packet)?;
         let version = self.version_header(&context)?;
@@ -207,19 +218,17 @@ impl Endpoint {
             let version = version.filter(|version| !version.is_modern());
             self.server().sessions().assume(version.unwrap_or(ASSUMED))
         } else {
-            self.find_named_session(&context).await.map_err(|refused| match &packet {
-                Packet::One(Ok(Message::Request(request))) => refused.of_request(&request.id),
-                _ => refused,
-            })?
+            self.find_named_session(&context).await.map_err(|refused| refused.of_packet(&packet))?
         };
         let calls = self.0.take_in_session(&session, Era::Legacy, packet, context)?;
         if let Calls::None = calls {
             // A client does not repeat what was acknowledged, so that must not wait in a replica
             // which may die.
             self.server().changes().flush().await;
-            return Ok(Events::new(Calls::None, Era::Legacy, Origin::Plain));
+            return Ok(Events::new(Calls::None, Era::Legacy, Origin::Plain, charge));
         }
-        Ok(Events::new(calls, Era::Legacy, Origin::Session { endpoint: self.clone(), session }))
+        let origin = Origin::Session { endpoint: self.clone(), session };
+        Ok(Events::new(calls, Era::Legacy, origin, charge))
     }
 
     /// The revision in the version header. It is refused if it is not one that is served.

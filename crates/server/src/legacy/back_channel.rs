@@ -8,7 +8,7 @@ use compere_types::jsonrpc::{Message, Notification, Params, Request, Response};
 use compere_types::methods::Cancelled;
 use compere_types::{
     CancelledParams, ErrorObject, InputRequest, InputRequired, InputResponses, RawJson, RequestId,
-    describe_json_error, excerpt,
+    TreeLimit, describe_json_error, excerpt,
 };
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -166,7 +166,9 @@ impl BackChannel {
         let send = |message| call.outbox().send(message);
         let answer = self.request(method, params, route, deadline, send).await?;
         let answer = answer.map_err(|error| unanswered(method, &excerpt(&error.message)))?;
-        answer.decode().map_err(|error| unanswered(method, &describe_json_error(&error)))
+        answer
+            .decode_within(TreeLimit::REQUEST)
+            .map_err(|error| unanswered(method, &describe_json_error(&error)))
     }
 
     /// Has `send` send a request, and gives the client's response. It is an error if none comes.

@@ -29,6 +29,8 @@ impl Sessions {
         if request.method() == Initialize::NAME {
             let handshake = Handshake::negotiate(&self.core, request)?;
             session.state().apply(Edit::Handshake(handshake));
+        } else {
+            session.note_use();
         }
         let Some(mut peer) = session.peer() else {
             // A ping may come before the handshake.
@@ -151,10 +153,11 @@ impl Sessions {
         }
         let settings = self.core.settings();
         let edit = match call.method() {
-            Initialize::NAME => match session.state().handshake() {
-                Some(handshake) => Edit::Handshake(handshake),
-                None => return Ok(reply),
-            },
+            Initialize::NAME => {
+                let Some(handshake) = session.state().handshake() else { return Ok(reply) };
+                self.table.recount(session)?;
+                Edit::Handshake(handshake)
+            }
             SetLogLevel::NAME => {
                 let edit = Edit::LogLevel(decode::<SetLogLevelParams>(call)?.level);
                 session.state().apply(edit.clone());
@@ -164,6 +167,10 @@ impl Sessions {
                 let UriParams { uri, .. } = decode(call)?;
                 settings.check_uri(&uri)?;
                 session.state().interest().add_resource(&uri, settings)?;
+                if let Err(over) = self.table.recount(session) {
+                    session.state().interest().remove_resource(&uri);
+                    return Err(over.into());
+                }
                 if let Reply::Subscription(subscription) = &reply {
                     session.hold(&uri, subscription.take_held());
                 }
@@ -174,6 +181,7 @@ impl Sessions {
                 settings.check_uri(&uri)?;
                 session.state().interest().remove_resource(&uri);
                 session.release(&uri);
+                self.table.recount(session)?;
                 Edit::Unsubscribe(uri)
             }
         };

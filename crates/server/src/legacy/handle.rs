@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use compere_types::jsonrpc::{Message, Notification, Params};
 use compere_types::methods::{Initialize, Method};
-use compere_types::{Change, ErrorObject, InputRequest, ProtocolVersion, RawJson};
+use compere_types::{Change, ErrorObject, InputRequest, ProtocolVersion, RawJson, TreeLimit};
 use serde_json::Value;
 
 use super::news::News;
@@ -104,7 +104,7 @@ impl SessionHandle {
         }
         let unreadable = |error| ErrorObject::undecodable_params(&error);
         let answer = self.request_as_it_is(method, fitted.params().map_err(unreadable)?).await?;
-        let mut answer: Value = answer.decode().map_err(unreadable)?;
+        let mut answer: Value = answer.decode_within(TreeLimit::REQUEST).map_err(unreadable)?;
         fit_answer(&question, &mut answer, version);
         Ok(answer.into())
     }

@@ -25,7 +25,7 @@ use compere_types::ProtocolVersion;
 
 pub use self::handle::SessionHandle;
 pub use self::resume::StreamItem;
-pub(crate) use self::resume::{EventId, ResumeSettings, Resumption, unnumbered};
+pub(crate) use self::resume::{EventId, Resumption, unnumbered};
 use self::session::SessionFactory;
 pub(crate) use self::session::{InUse, Retention, Session};
 pub(crate) use self::single_stream::SingleStreams;
@@ -34,17 +34,16 @@ pub(crate) use self::store::{SessionStore, StoreKind};
 pub(crate) use self::turns::Turn;
 use crate::background::Background;
 use crate::changes::{ChangeSettings, Changes};
-use crate::core::{Caps, Core, Peer, SessionHook};
+use crate::core::{Core, Peer, SessionHook};
 
 /// The limits on sessions over HTTP. The builder's setters describe each.
 pub(crate) struct SessionSettings {
-    pub(crate) max_sessions: usize,
     pub(crate) idle_timeout: Duration,
 }
 
 impl Default for SessionSettings {
     fn default() -> Self {
-        Self { max_sessions: 100_000, idle_timeout: Duration::from_secs(24 * 60 * 60) }
+        Self { idle_timeout: Duration::from_secs(24 * 60 * 60) }
     }
 }
 
@@ -69,12 +68,9 @@ impl Sessions {
         hooks: Vec<SessionHook>,
         background: Arc<Background>,
     ) -> Self {
-        let caps = Caps {
-            calls: core.settings().limits.max_calls_in_flight,
-            listen_streams: change_settings.max_listen_streams,
-        };
-        let factory = SessionFactory::new(caps, hooks, background.clone());
-        let table = SessionTable::new(session_settings);
+        let most_calls = core.settings().limits.max_calls_in_flight;
+        let factory = SessionFactory::new(most_calls, hooks, background.clone());
+        let table = SessionTable::new(session_settings, core.budget().clone());
         let memory = MemoryStore::new(table.clone());
         let mut changes = Changes::alone(change_settings);
         let store: Box<dyn SessionStore> = match kind {

@@ -30,7 +30,7 @@ impl Sessions {
         stop: &CancellationToken,
     ) -> Result<Notifications, ErrorObject> {
         self.changes.check_reachable().await?;
-        let stream = self.start_notifications(session, stop)?;
+        let stream = self.start_notifications(session, stop);
         self.store.claim_stream(session, stream.claim).await?;
         Ok(stream)
     }
@@ -40,10 +40,10 @@ impl Sessions {
         &self,
         session: &InUse,
         stop: &CancellationToken,
-    ) -> Result<Notifications, ErrorObject> {
-        let stream = self.start_notifications(session, stop)?;
+    ) -> Notifications {
+        let stream = self.start_notifications(session, stop);
         session.state().hear_claim(stream.claim, true);
-        Ok(stream)
+        stream
     }
 
     /// The notifications of a connection. Its client cannot see that a stream has ended, so another
@@ -57,24 +57,19 @@ impl Sessions {
             if session.is_closed() || stop.is_cancelled() {
                 return None;
             }
-            let stream = self.open_local_notifications(&session, &stop);
-            stream.inspect_err(|error| tracing::warn!("{}", error.message)).ok()
+            Some(self.open_local_notifications(&session, &stop))
         };
         let first = open();
         let later = std::iter::from_fn(move || Some(open()?.catching_up()));
         stream::iter(first.into_iter().chain(later)).flatten()
     }
 
-    fn start_notifications(
-        &self,
-        session: &InUse,
-        stop: &CancellationToken,
-    ) -> Result<Notifications, ErrorObject> {
+    fn start_notifications(&self, session: &InUse, stop: &CancellationToken) -> Notifications {
         let interest = session.state().interest().clone();
-        let changes = self.changes.subscribe(interest, stop.clone())?;
+        let changes = self.changes.subscribe(interest, stop.clone());
         let claim = u64::from_be_bytes(compere_seal::random());
         session.state().open_stream(claim, changes.closer());
-        Ok(Notifications { session: session.clone(), claim, missed: VecDeque::new(), changes })
+        Notifications { session: session.clone(), claim, missed: VecDeque::new(), changes }
     }
 }
 

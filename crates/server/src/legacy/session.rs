@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use compere_transport::__private::lock;
@@ -14,7 +15,7 @@ use super::state::SessionState;
 use super::store::SessionKey;
 use super::turns::Turns;
 use crate::background::Background;
-use crate::core::{Caps, Held, InFlight, Peer, SessionHook, SessionId};
+use crate::core::{Held, InFlight, Peer, SessionHook, SessionId};
 
 pub(crate) struct Session {
     id: SessionId,
@@ -23,6 +24,8 @@ pub(crate) struct Session {
     key: OnceLock<SessionKey>,
     state: Mutex<SessionState>,
     activity: Mutex<Activity>,
+    /// Whether its client has made a request since the handshake.
+    was_used: AtomicBool,
     in_flight: Arc<InFlight>,
     pub(super) back_channel: BackChannel,
     /// The order of the calls that change what the session remembers.
@@ -62,15 +65,19 @@ struct Hooks {
 /// Makes one server's sessions.
 #[derive(Clone)]
 pub(crate) struct SessionFactory {
-    caps: Caps,
+    most_calls: usize,
     hooks: Option<Arc<Hooks>>,
 }
 
 impl SessionFactory {
-    pub(super) fn new(caps: Caps, hooks: Vec<SessionHook>, background: Arc<Background>) -> Self {
+    pub(super) fn new(
+        most_calls: usize,
+        hooks: Vec<SessionHook>,
+        background: Arc<Background>,
+    ) -> Self {
         let hooks =
             if hooks.is_empty() { None } else { Some(Arc::new(Hooks { hooks, background })) };
-        Self { caps, hooks }
+        Self { most_calls, hooks }
     }
 
     pub(super) fn has_hooks(&self) -> bool {
@@ -84,7 +91,8 @@ impl SessionFactory {
             key: OnceLock::new(),
             state: Mutex::default(),
             activity: Mutex::new(Activity::IdleSince(Instant::now())),
-            in_flight: InFlight::new(self.caps),
+            was_used: AtomicBool::new(false),
+            in_flight: InFlight::new(self.most_calls),
             back_channel: BackChannel::default(),
             edits: Turns::default(),
             starts: Turns::default(),
@@ -165,6 +173,14 @@ impl Session {
 
     pub(super) fn holds(&self, uri: &str) -> bool {
         lock(&self.held).contains_key(uri)
+    }
+
+    pub(super) fn note_use(&self) {
+        self.was_used.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn was_used(&self) -> bool {
+        self.was_used.load(Ordering::Relaxed)
     }
 
     /// When it was last used, or `None` if it is in use now.

@@ -18,10 +18,10 @@ use super::notifications::Notifications;
 use super::resume::{Items, message_texts};
 use super::store::{SessionKey, SharedLog};
 use super::{InUse, Resumption, Retention, Sessions, StreamItem};
-use crate::core::Event;
+use crate::core::{Charge, Event};
 
 /// Messages that wait for a slow client before the calls that made them must wait too.
-const BACKLOG: usize = 16;
+const BACKLOG: usize = 1;
 /// The name of the shared log.
 const MAIL: &str = "mail";
 const MAIL_KEPT_FOR: Duration = Duration::from_secs(5 * 60);
@@ -51,7 +51,9 @@ impl SingleStreams {
     ) -> Result<(String, Items), ErrorObject> {
         let session = self.sessions.start(Retention::Everything);
         self.sessions.changes.check_reachable().await?;
-        let notifications = self.sessions.open_local_notifications(&session, stop)?;
+        let mut charge = self.sessions.core.budget().charge_to(principal.map(Principal::id));
+        charge.open_stream(0, self.sessions.core.settings().max_listen_streams)?;
+        let notifications = self.sessions.open_local_notifications(&session, stop);
         let id = self.sessions.store.insert(&session, principal).await?;
         let (sender, answers) = mpsc::channel(BACKLOG);
         lock(&self.senders).insert(session.key(), sender);
@@ -67,6 +69,7 @@ impl SingleStreams {
             notifications: Some(notifications),
             answers,
             mail: mail.chain(stream::pending()).boxed(),
+            _charge: charge,
         };
         let items = stream::unfold(open, |mut open| async move {
             let json = open.next().await?;
@@ -97,22 +100,21 @@ impl Destination {
     pub(crate) fn forward(
         self,
         events: impl Stream<Item = Event> + Send + 'static,
+        mut charge: Option<Charge>,
         resumption: &Resumption,
-    ) -> Result<(), ErrorObject> {
-        let permit = resumption.detached.reserve().ok_or_else(|| {
-            ErrorObject::internal(
-                "Too many calls. Try again later, or raise `max_background_calls`.",
-            )
-        })?;
-        permit.spawn(async move {
+    ) {
+        resumption.detached.spawn(async move {
             let mut texts = events.flat_map(|event| stream::iter(message_texts(event))).boxed();
             while let Some(json) = texts.next().await {
+                if let Some(charge) = &mut charge {
+                    // The answer waits here for as long as the client does not read.
+                    charge.resize(charge.bytes().max(json.len()));
+                }
                 if !self.send(json).await {
                     break;
                 }
             }
         });
-        Ok(())
     }
 
     /// Says whether the stream could be reached.
@@ -156,6 +158,7 @@ struct OpenStream {
     notifications: Option<Notifications>,
     answers: mpsc::Receiver<String>,
     mail: stream::BoxStream<'static, Result<String, ErrorObject>>,
+    _charge: Charge,
 }
 
 impl OpenStream {

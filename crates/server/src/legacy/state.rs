@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use compere_types::{Change, LogLevel};
+use compere_types::{Change, LogLevel, RawJson};
 
 use super::handshake::Handshake;
 use crate::changes::{Interest, StreamCloser};
@@ -85,6 +85,16 @@ impl SessionState {
     /// Whether this replica holds the session's stream of notifications.
     pub(super) fn has_stream(&self) -> bool {
         self.stream.is_some()
+    }
+
+    /// About how many bytes the session takes.
+    pub(super) fn size(&self) -> usize {
+        const FIXED: usize = 1536;
+
+        let text = |json: &RawJson| json.as_str().len();
+        let peer =
+            self.peer().map_or(0, |it| text(&it.capabilities) + it.info.as_ref().map_or(0, text));
+        FIXED + peer + self.interest.size()
     }
 
     /// The handshake as it is stored, once there has been one.

@@ -6,7 +6,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use compere_transport::{Cause, Duplex, Error, Serve};
+use compere_transport::{Cause, CloseReason, Duplex, Error, Serve};
 use compere_types::jsonrpc::{Message, Packet};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
@@ -16,12 +16,19 @@ use tokio::task::{self, JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::watch::Watch;
-use crate::{Connection, Endpoint, Event, Events, RequestContext, Server};
+use crate::{Budget, Charge, Connection, Endpoint, Event, Events, RequestContext, Server};
 
 /// How long calls may go on after the peer has closed its side.
 const DRAIN: Duration = Duration::from_secs(5);
+/// How long it then has to read the answers.
+const LAST_WRITES: Duration = Duration::from_secs(60);
+/// A message of more bytes than this counts against the memory budget until it is written.
+const LARGE: usize = 16 << 10;
 /// Messages that wait for a slow reader before the calls that made them must wait too.
 const WRITE_QUEUE: usize = 128;
+
+/// A message on its way to the writer.
+type Queued = (String, Option<Box<Charge>>);
 
 impl Serve for Server {
     async fn serve(&self, duplex: impl Duplex) -> Result<(), Error> {
@@ -35,10 +42,11 @@ impl Serve for Server {
 
 impl Connection {
     /// Answers the messages of `duplex` until the peer closes it, then lets calls finish for five
-    /// seconds. If the endpoint shuts down first, it reads no more and lets every call finish.
+    /// seconds, and writes their answers. If the endpoint shuts down first, it reads no more and lets
+    /// every call finish.
     ///
     /// # Errors
-    /// If the pipe breaks.
+    /// If the pipe breaks, or if the peer has not read the answers a minute after that.
     pub async fn serve(self, duplex: impl Duplex) -> Result<(), Error> {
         let watch = Watch::start()?;
         // As a task, the loop shares a worker with the calls that it starts. Left in `main`, it would
@@ -74,16 +82,25 @@ async fn run(connection: Connection, duplex: &impl Duplex, watch: Watch) -> Resu
     connection.end_input();
     drop(out);
     // The writer ends when the last call has dropped its sender.
-    let outcome = tokio::time::timeout(patience, writing).await.unwrap_or(Ok(()));
+    let mut outcome = tokio::time::timeout(patience, &mut writing).await;
+    if outcome.is_err() {
+        connection.stop_calls();
+        outcome = tokio::time::timeout(LAST_WRITES, writing).await;
+    }
     drop((connection, tasks));
-    outcome
+    outcome.unwrap_or_else(|_| {
+        Err(Error::closed(CloseReason::Lost, "the client did not read the last answers in time"))
+    })
 }
 
-async fn write_all(duplex: &impl Duplex, mut queued: mpsc::Receiver<String>) -> Result<(), Error> {
+async fn write_all(duplex: &impl Duplex, mut queued: mpsc::Receiver<Queued>) -> Result<(), Error> {
+    let mut taken = Vec::new();
     let mut messages = Vec::new();
-    while queued.recv_many(&mut messages, WRITE_QUEUE).await > 0 {
+    while queued.recv_many(&mut taken, WRITE_QUEUE).await > 0 {
+        messages.extend(taken.iter_mut().map(|(json, _)| std::mem::take(json)));
         duplex.send(&messages).await?;
         messages.clear();
+        taken.clear();
     }
     Ok(())
 }
@@ -92,12 +109,12 @@ async fn write_all(duplex: &impl Duplex, mut queued: mpsc::Receiver<String>) -> 
 async fn announce(
     mut events: BoxStream<'static, Event>,
     endpoint: Endpoint,
-    out: mpsc::Sender<String>,
+    out: mpsc::Sender<Queued>,
 ) {
     while let Some(event) = events.next().await {
         if let Some(json) = event.encode() {
             // If the writer is gone, the loop is about to end with its error.
-            let _ = out.send(json).await;
+            let _ = out.send((json, None)).await;
         }
     }
     endpoint.stopping().await;
@@ -105,7 +122,7 @@ async fn announce(
 
 struct Reader {
     connection: Connection,
-    out: mpsc::Sender<String>,
+    out: mpsc::Sender<Queued>,
     watch: Watch,
     /// Dropping these cancels their calls.
     tasks: JoinSet<()>,
@@ -114,6 +131,7 @@ struct Reader {
 impl Reader {
     async fn read_all(&mut self, duplex: &impl Duplex) -> Result<(), Error> {
         let limits = self.connection.endpoint().server().limits();
+        let budget = self.connection.endpoint().server().budget().clone();
         let most_tasks = limits.max_calls_in_flight.saturating_add(WRITE_QUEUE);
         while let Some(frame) = duplex.receive(limits.max_message_size).await? {
             let packet = frame.parse(&limits);
@@ -122,6 +140,9 @@ impl Reader {
             if may_start_calls && self.connection.is_full() {
                 // Calls that only wait to be run or written are not what the limit is for.
                 self.wait_for_writer().await;
+            }
+            if may_start_calls && is_tight(&budget) {
+                Box::pin(let_writer_catch_up(&self.out)).await;
             }
             let events = self.connection.receive(packet);
             if events.is_empty() {
@@ -133,7 +154,7 @@ impl Reader {
             if self.tasks.len() >= most_tasks {
                 self.wait_for_writer().await;
             }
-            self.tasks.spawn(relay(events, self.out.clone(), self.watch.clone()));
+            self.tasks.spawn(relay(events, self.out.clone(), self.watch.clone(), budget.clone()));
         }
         Ok(())
     }
@@ -145,8 +166,22 @@ impl Reader {
     }
 }
 
+/// Whether calls should wait for the answers before them to be read. On a pipe that is kinder than a
+/// refusal, since a host that sends many calls at once is soon done reading.
+fn is_tight(budget: &Budget) -> bool {
+    budget.used() > budget.limit() / 2
+}
+
+async fn let_writer_catch_up(out: &mpsc::Sender<Queued>) {
+    task::yield_now().await;
+    drop(out.reserve_many(WRITE_QUEUE).await);
+}
+
 /// Writes out the events of one packet.
-async fn relay(mut events: Events, out: mpsc::Sender<String>, watch: Watch) {
+async fn relay(mut events: Events, out: mpsc::Sender<Queued>, watch: Watch, budget: Budget) {
+    if is_tight(&budget) {
+        Box::pin(let_writer_catch_up(&out)).await;
+    }
     loop {
         let next = std::future::poll_fn(|context| {
             watch.arm();
@@ -156,9 +191,16 @@ async fn relay(mut events: Events, out: mpsc::Sender<String>, watch: Watch) {
         let is_answer = matches!(event, Event::Message(Message::Response(_)) | Event::Batch(_));
         let Some(json) = event.encode() else { continue };
         drop(event);
-        if let Err(TrySendError::Full(json)) = out.try_send(json) {
+        let mut charge = None;
+        if json.len() > LARGE {
+            charge = events.new_charge().map(Box::new);
+        }
+        if let Some(charge) = &mut charge {
+            charge.resize(json.len());
+        }
+        if let Err(TrySendError::Full(queued)) = out.try_send((json, charge)) {
             // Boxed, so that a call which is written at once does not carry the room for this.
-            Box::pin(wait_to_send(&out, json, events.cancelled())).await;
+            Box::pin(wait_to_send(&out, queued, events.cancelled())).await;
         }
         if !is_answer {
             // The writer is next in line on this worker, where no other can take it over.
@@ -167,14 +209,14 @@ async fn relay(mut events: Events, out: mpsc::Sender<String>, watch: Watch) {
     }
 }
 
-/// Sends `json` once there is room, unless its call is cancelled first.
+/// Sends a message once there is room, unless its call is cancelled first.
 async fn wait_to_send(
-    out: &mpsc::Sender<String>,
-    json: String,
+    out: &mpsc::Sender<Queued>,
+    queued: Queued,
     cancelled: impl Future<Output = ()>,
 ) {
     tokio::select! {
-        _ = out.send(json) => {}
+        _ = out.send(queued) => {}
         () = cancelled => {}
     }
 }

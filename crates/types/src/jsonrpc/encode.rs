@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use bytes::Bytes;
 
-use super::{Message, Params, RequestId, Response};
+use super::{Message, Params, Request, RequestId, Response};
 use crate::RawJson;
 use crate::raw::write_string;
 
@@ -54,8 +54,16 @@ pub fn encode_in_pieces(response: &Response) -> Option<[Bytes; 3]> {
     Some([start.into(), result.to_bytes(), "}".into()])
 }
 
+impl Request {
+    pub(super) fn size(&self) -> usize {
+        let id = if let RequestId::String(id) = &self.id { id.len() } else { 0 };
+        id + self.method.len() + self.params.text_len()
+    }
+}
+
 impl Params {
-    pub(super) fn text_len(&self) -> usize {
+    /// About how many bytes their text has.
+    pub fn text_len(&self) -> usize {
         self.fields.text_len() + self.meta.text_len() + r#","_meta":"#.len()
     }
 

@@ -15,7 +15,7 @@
 pub(crate) mod encode;
 mod id;
 mod limits;
-mod outline;
+pub(crate) mod outline;
 mod parse;
 
 use bytestring::ByteString;
@@ -27,7 +27,7 @@ pub use self::limits::Limits;
 pub use self::outline::Outline;
 pub use self::parse::{Malformed, Packet};
 use crate::methods::Notice;
-use crate::{ErrorObject, RawJson, RawObject};
+use crate::{ErrorObject, RawJson, RawObject, TreeLimit};
 
 /// Any JSON-RPC message.
 #[derive(Debug, Clone, PartialEq)]
@@ -84,9 +84,9 @@ impl Params {
         Ok(Self { fields, meta: meta.unwrap_or_default() })
     }
 
-    /// Deserialises all the parameters, `_meta` included.
+    /// Deserialises all the parameters, `_meta` included, within [`TreeLimit::REQUEST`].
     pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        self.to_json().decode()
+        self.to_json().decode_within(TreeLimit::REQUEST)
     }
 
     /// All the parameters as one text.
@@ -147,7 +147,8 @@ impl Notification {
 
     /// The parameters, if this is a well-formed `N`.
     pub fn read<N: Notice>(&self) -> Option<N::Params> {
-        (self.method == N::NAME).then(|| self.params.decode().ok())?
+        (self.method == N::NAME)
+            .then(|| self.params.to_json().decode_within(TreeLimit::RESULT).ok())?
     }
 }
 

@@ -104,6 +104,11 @@ pub(super) fn nests_deeper(bytes: &[u8], limit: usize) -> bool {
     if memchr::memchr2_iter(b'{', b'[', bytes).nth(limit).is_none() {
         return false;
     }
+    structure(bytes).any(|(_, depth)| depth > limit)
+}
+
+/// Each byte that is outside any string, with the depth of nesting after it.
+pub(crate) fn structure(bytes: &[u8]) -> impl Iterator<Item = (u8, usize)> {
     let mut position = Position::default();
-    bytes.iter().any(|&byte| position.advance(byte) && position.depth > limit)
+    bytes.iter().filter_map(move |&byte| position.advance(byte).then_some((byte, position.depth)))
 }

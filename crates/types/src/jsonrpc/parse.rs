@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::outline::{Outline, nests_deeper};
 use super::{Limits, Message, Notification, Params, Request, RequestId, Response};
-use crate::raw::{Members, Text};
+use crate::raw::{Members, Text, check_width};
 use crate::{ErrorObject, RawJson, describe_json_error};
 
 /// What one line, event or HTTP body held.
@@ -79,6 +79,18 @@ impl Packet {
             }
             Ok(None) => refuse(limits.batch_too_long()),
             Err(error) => refuse(error),
+        }
+    }
+
+    /// About how many bytes its requests take, or `None` if it has no request.
+    pub fn size_of_requests(&self) -> Option<usize> {
+        let size = |message: &Result<Message, Malformed>| match message {
+            Ok(Message::Request(request)) => Some(request.size()),
+            _ => None,
+        };
+        match self {
+            Self::One(message) => size(message),
+            Self::Batch(messages) => messages.iter().filter_map(size).reduce(|a, b| a + b),
         }
     }
 
@@ -218,6 +230,7 @@ impl<'de> Visitor<'de> for ParamsVisitor<'de> {
             if key.0 == "_meta" {
                 params.meta = map.next_value_seed(Members(self.0))?;
             } else {
+                check_width(params.fields.0.len())?;
                 let value = RawJson::within(self.0, map.next_value()?);
                 params.fields.0.push((key.within(self.0), value));
             }

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use compere::server::backend::{Bus, Sessions, SpentFlows, Streams};
-use compere::server::seal::ManualClock;
+use compere::server::backend::{Bus, MemoryBackend, Sessions, SpentFlows, Streams};
+use compere::server::seal::{Binding, ManualClock};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 
@@ -117,4 +117,38 @@ async fn a_log_is_still_read() {
     let mut resumed = replica.get(ID, Some("7-41")).await;
     assert_eq!(resumed.next().await, json!({ "jsonrpc": "2.0", "id": 1, "result": {} }));
     assert_eq!((resumed.data().await, resumed.last_event), (None, Some("7-42".into())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_outcome_of_a_claim_is_still_read() {
+    let backend = MemoryBackend::default();
+    let clock = ManualClock::at(SystemTime::UNIX_EPOCH);
+    let replica = Replica::new(bistro(keys().backend(backend.clone())).clock(clock));
+    let last = replica.ask("book").await;
+    let booked = replica.round(&last).await;
+    let flow = booked["result"]["content"][0]["text"].as_str().unwrap().replace("Booked ", "");
+    let claimant = backend.claimant(&format!("bistro:spent:{flow}.0")).await.unwrap().unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let key = format!("bistro:outcome:{claimant}");
+    assert!(backend.note(&key).await.unwrap().unwrap().starts_with("1 answered v1."));
+
+    let sealer = replica.server.sealer();
+    let binding = Binding::new("outcome").request(&[claimant.as_bytes()]);
+    let answered = async |payload: &str| {
+        let sealed = sealer.seal(&binding, sealer.now() + LONG, payload.as_bytes()).await;
+        format!("1 answered {}", sealed.unwrap())
+    };
+    for (note, expected) in [
+        (answered(r#"tool {"content":[{"type":"text","text":"Kept"}]}"#).await, "Kept"),
+        (answered(r#"error {"code":-32603,"message":"Burnt"}"#).await, "Burnt"),
+        ("1 interrupted".into(), "This action has already started, and it was interrupted"),
+        ("1 too-large".into(), "This action has already started, and its result was too large"),
+        ("2 of a later release".into(), "This action has already started"),
+        ("1 did-not-run".into(), "Booked"),
+    ] {
+        assert_eq!(replica.bookings(), 1);
+        backend.set_note(&key, &note, LONG).await.unwrap();
+        says(&replica.round(&last).await, expected);
+    }
+    assert_eq!(replica.bookings(), 2);
 }

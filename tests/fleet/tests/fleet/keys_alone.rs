@@ -18,7 +18,6 @@ async fn by_default_rounds_and_sessions_stay_in_one_process() {
     let last = one.ask("book").await;
     says(&other.round(&last).await, "Invalid or expired requestState");
     says(&one.round(&last).await, "Booked");
-    says(&one.round(&last).await, "Invalid or expired requestState");
 
     let session = one.initialize().await;
     assert_eq!(other.ping(&session).await, 404);
@@ -31,8 +30,9 @@ async fn a_round_ends_once_on_each_replica_under_one_flow_id() {
     let last = one.ask("book").await;
     let booked = other.round(&last).await;
     says(&booked, "Booked");
-    says(&other.round(&last).await, "Invalid or expired requestState");
+    assert_eq!(other.round(&last).await, booked);
     assert_eq!(one.round(&last).await, booked);
+    assert_eq!((one.bookings(), other.bookings()), (1, 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,6 +5,7 @@ mod balanced;
 mod formats;
 mod keys_alone;
 mod outages;
+mod resending;
 mod setup;
 mod shared;
 mod support;

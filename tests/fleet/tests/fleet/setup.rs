@@ -18,7 +18,8 @@ fn build_names_what_is_wrong_with_the_environment() {
     let built = "Cannot listen on 'nowhere'";
     for (keys, url, expected) in [
         (None, None, built),
-        (Some(&*two_keys), None, built),
+        (Some(&*two_keys), Some("redis://:hunter2@127.0.0.1"), built),
+        (Some(&*key), None, "the replicas share keys but no store"),
         (Some(&*short_second), None, "keys[1] is 5 bytes"),
         (Some(""), None, "keys[0] is 0 bytes"),
         (None, Some("redis://:hunter2@127.0.0.1"), "A shared backend needs shared keys"),

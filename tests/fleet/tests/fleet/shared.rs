@@ -17,14 +17,16 @@ async fn the_memory_backend_keeps_every_contract() {
     contract::bus(one, other).await;
     contract::streams(one, other).await;
     contract::spent_flows(one, other).await;
+    contract::claims(one, other).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_body_runs_once_in_the_whole_fleet() {
     let (one, other, _) = pair().await;
     let last = one.ask("book").await;
-    says(&other.round(&last).await, "Booked");
-    says(&one.round(&last).await, "Invalid or expired requestState");
+    let booked = other.round(&last).await;
+    says(&booked, "Booked");
+    assert_eq!(one.round(&last).await, booked);
     assert_eq!((one.bookings(), other.bookings()), (0, 1));
 }
 

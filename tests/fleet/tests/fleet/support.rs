@@ -28,7 +28,7 @@ pub(crate) struct Kitchen {
     pub(crate) bell: Notify,
 }
 
-async fn confirm(ask: Ask) -> Result<(), ToolError> {
+pub(crate) async fn confirm(ask: Ask) -> Result<(), ToolError> {
     ask.confirm("sure", "Sure?").await
 }
 

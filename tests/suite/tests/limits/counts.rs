@@ -5,7 +5,7 @@ use std::time::Duration;
 use compere::Server;
 use compere::types::{Change, SubscriptionFilter};
 use serde_json::{Value, json};
-use tokio::time::{advance, timeout};
+use tokio::time::timeout;
 
 use crate::caps::paused;
 use crate::support::*;
@@ -68,35 +68,6 @@ fn a_client_sends_1024_calls_and_holds_the_next_until_one_ends() {
         assert!(timeout(SECOND, wire.line()).await.is_err());
         wire.send(result_for(&last, json!({ "contents": [] }))).await;
         assert_eq!(wire.receive().await["method"], "resources/read");
-    });
-}
-
-/// The default of 100,000 is too slow to fill in a debug build.
-#[test]
-fn one_session_too_many_ends_the_longest_idle_or_is_refused_if_all_are_busy() {
-    paused(async || {
-        let web = Web::start(demo(&Gate::default()).max_sessions(100));
-        let ping = request(1, "ping", json!({}));
-        let mut sessions = Vec::new();
-        for _ in 0..100 {
-            sessions.push(web.session(LEGACY).await);
-        }
-        for session in sessions.iter().rev() {
-            advance(SECOND).await;
-            assert_eq!(session.post(&ping).await.status, 200);
-        }
-        let longest_idle = sessions.pop().unwrap();
-        sessions.push(web.session(LEGACY).await);
-        assert_eq!(longest_idle.post(&ping).await.status, 404);
-
-        let mut streams = Vec::new();
-        for session in &sessions {
-            streams.push(session.get().await);
-        }
-        assert!(streams.iter().all(|stream| stream.status == 200));
-        let refusal = web.post(initialize(LEGACY)).await;
-        assert_eq!(refusal.status, 503);
-        assert_has(refusal.error_text().await, "max_sessions");
     });
 }
 

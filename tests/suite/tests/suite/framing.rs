@@ -255,7 +255,7 @@ async fn a_burst_of_quick_calls_is_not_refused() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn at_the_end_of_input_answers_are_drained_and_a_stuck_call_is_dropped() {
+async fn at_the_end_of_input_answers_are_drained_and_a_stuck_call_fails() {
     let gate = Gate::default();
     let slow = Tool::new("slow", || tokio::time::sleep(Duration::from_secs(4)));
     let wire = Wire::start(demo(&gate).tool(slow));
@@ -263,6 +263,8 @@ async fn at_the_end_of_input_answers_are_drained_and_a_stuck_call_is_dropped() {
     wire.send(modern(2, "tools/call", json!({ "name": "slow" }))).await;
     wire.close().await;
     assert_eq!(wire.receive().await["id"], 2);
+    let failed = wire.receive().await;
+    assert_eq!((&failed["id"], &failed["error"]["code"]), (&json!(1), &json!(-32603)));
     assert_eq!(settles(wire.line()).await, None);
     settles(gate.abandoned.take()).await;
 }

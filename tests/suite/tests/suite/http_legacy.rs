@@ -72,27 +72,6 @@ async fn a_session_is_not_idle_during_a_call_or_a_stream() {
     assert_eq!((ping(&listening).await, ping(&calling).await), (200, 200));
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_full_table_drops_the_longest_idle_session_and_never_a_busy_one() {
-    let web = Web::start(demo(&Gate::default()).max_sessions(3));
-    let mut sessions = Vec::new();
-    for _ in 0..3 {
-        sessions.push(web.session(LEGACY).await);
-        advance(HOUR).await;
-    }
-    let _oldest_is_busy = sessions[0].get().await;
-    advance(HOUR).await;
-    ping(&sessions[1]).await;
-    let newest = web.session(LEGACY).await;
-    assert_eq!(
-        [ping(&sessions[0]).await, ping(&sessions[1]).await, ping(&sessions[2]).await],
-        [200, 200, 404]
-    );
-
-    let _all_are_busy = (sessions[1].get().await, newest.get().await);
-    assert_eq!(web.post(initialize(LEGACY)).await.refusal().await, (503, -32603));
-}
-
 #[tokio::test]
 async fn posts_that_share_an_id_get_their_own_answers_and_cannot_be_cancelled() {
     let gate = Gate::default();
@@ -148,15 +127,19 @@ async fn a_call_whose_client_left_is_stopped_at_its_deadline() {
 
 #[tokio::test(start_paused = true)]
 async fn a_finished_stream_is_kept_only_within_its_time_and_size() {
-    for (budget, wait_for) in [(1, 0), (1 << 20, 301)] {
+    for (is_room_needed, wait_for) in [(true, 0), (false, 301)] {
         let gate = Gate::default();
         gate.open.give();
-        let session =
-            Web::with(demo(&gate), |http| http.max_replay_size(budget)).session(LEGACY).await;
+        let server = demo(&gate).build().unwrap();
+        let session = Web::of(&server).session(LEGACY).await;
+        let _keeps_the_session = session.get().await;
         let mut answer = session.post(wait()).await;
         let (id, _) = answer.event().await.unwrap();
         while answer.event().await.is_some() {}
         advance(Duration::from_secs(wait_for)).await;
+        if is_room_needed {
+            crate::support::make_room(&server);
+        }
         assert_has(
             session.header("last-event-id", &id).get().await.error_text().await,
             "Cannot resume",
@@ -291,14 +274,6 @@ async fn the_old_sse_transport_is_opt_in_and_its_session_lives_with_its_stream()
     assert_eq!(ping(&posts.as_user(Some("user-2"))).await, 404);
     drop(stream);
     assert_eq!(ping(&posts).await, 404);
-}
-
-#[tokio::test]
-async fn past_the_limit_on_background_calls_a_call_ends_with_its_connection() {
-    let gate = Gate::default();
-    let session = Web::with(demo(&gate), |http| http.max_background_calls(0)).session(LEGACY).await;
-    drop(session.post(wait()).await);
-    assert!(gate.abandoned.is_given());
 }
 
 #[tokio::test(start_paused = true)]

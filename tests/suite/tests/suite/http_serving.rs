@@ -81,7 +81,7 @@ async fn our_legacy_client_works_with_a_sessionless_json_only_server() {
 #[tokio::test]
 async fn our_legacy_client_polls_a_released_call_and_outlives_an_evicted_session() {
     let gate = Gate::default();
-    let server = demo(&gate).max_sessions(1).build().unwrap();
+    let server = demo(&gate).memory_budget(1 << 20).build().unwrap();
     // With no GET stream, a session is idle between calls.
     let no_stream = axum::middleware::from_fn(
         |request: axum::extract::Request, next: axum::middleware::Next| async {
@@ -94,9 +94,13 @@ async fn our_legacy_client_polls_a_released_call_and_outlives_an_evicted_session
             }
         },
     );
-    let url = serve_app(Router::new().fallback_service(service(server)).layer(no_stream)).await;
+    let url =
+        serve_app(Router::new().fallback_service(service(server.clone())).layer(no_stream)).await;
     let connect = || client().protocol_versions(LEGACY).connect(&url);
-    let (evicted, _newer) = (connect().await.unwrap(), connect().await.unwrap());
+    let evicted = connect().await.unwrap();
+    evicted.ping().await.unwrap();
+    crate::support::make_room(&server);
+    assert_eq!(server.budget().used(), 0);
 
     let call = gate.hold(evicted.call_tool("wait", json!({ "release": true }))).await;
     gate.open.give();

@@ -34,7 +34,7 @@ async fn session_of(web: &Web) -> String {
 #[tokio::test(start_paused = true)]
 async fn the_hook_hears_once_of_each_session_however_it_ends() {
     let (server, mut endings) = tracking();
-    let server = server.max_sessions(2).session_idle_timeout(10 * MINUTE).build().unwrap();
+    let server = server.session_idle_timeout(10 * MINUTE).build().unwrap();
     let web = Web::of(&server);
     let mut ended = async || tokio::time::timeout(20 * MINUTE, endings.recv()).await.ok().flatten();
 
@@ -44,11 +44,14 @@ async fn the_hook_hears_once_of_each_session_however_it_ends() {
     assert_eq!(ended().await, Some(name));
 
     let mut names = Vec::new();
-    for _ in 0..3 {
+    for number in 0..3 {
         names.push(session_of(&web.session(LEGACY).await).await);
-        sleep(MINUTE).await;
+        if number == 0 {
+            crate::support::make_room(&server);
+        }
+        sleep(2 * MINUTE).await;
     }
-    // The first has made room for the third. The other two expire, with no request to prompt that.
+    // The first has made room. The other two expire, with no request to prompt that.
     for name in names {
         assert_eq!(ended().await, Some(name));
     }

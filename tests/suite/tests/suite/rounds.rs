@@ -3,7 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use axum::extract::Request;
+use axum::middleware::Next;
+use axum::response::IntoResponse;
 use compere::client::{Paused, Round};
+use compere::server::backend::MemoryBackend;
 use compere::server::seal::ManualClock;
 use compere::server::{BoxFuture, Fleet, ServerBuilder, SpentFlows, StoreError};
 use compere::types::{CallToolResult, GetPromptResult, InputResponses};
@@ -47,6 +51,7 @@ fn fixed_shop() -> ServerBuilder {
     shop(&Runs::default())
         .tool(Tool::new("order", body).resolver(quote))
         .fleet(Fleet::with_keys([KEY]))
+        .dangerously_allow_repeated_actions()
         .clock(clock)
 }
 
@@ -73,7 +78,8 @@ async fn a_call_that_was_stored_in_format_version_1_still_resumes() {
 #[tokio::test]
 async fn a_paused_call_is_stored_and_resumed_by_another_client_on_another_replica() {
     matrix(async |cell| {
-        let replica = || shop(&Runs::default()).fleet(Fleet::with_keys([KEY])).build().unwrap();
+        let fleet = Fleet::with_keys([KEY]).spent_flows(MemoryBackend::default());
+        let replica = || shop(&Runs::default()).fleet(fleet.clone()).build().unwrap();
         // A legacy call cannot pause, so it is answered at once by the one server.
         let alone = || shop(&Runs::default()).build().unwrap();
         let server = if cell.version.is_modern() { replica() } else { alone() };
@@ -127,10 +133,9 @@ async fn a_hundred_copies_of_a_last_round_run_the_body_once() {
             call.await.map_or_else(|error| error.to_string(), |result| result.text())
         })
     });
-    let mut outcomes = Vec::from_iter(join_all(copies).await.into_iter().map(Result::unwrap));
-    outcomes.sort();
-    assert_eq!((runs.count(), outcomes.pop().unwrap().as_str()), (1, "Purchase 1."));
-    assert_eq!(outcomes, ["Invalid or expired requestState (-32602)"; 99]);
+    let outcomes = Vec::from_iter(join_all(copies).await.into_iter().map(Result::unwrap));
+    assert_eq!(outcomes, ["Purchase 1."; 100]);
+    assert_eq!(runs.count(), 1);
 }
 
 #[tokio::test]
@@ -142,7 +147,7 @@ async fn no_earlier_round_or_fork_of_a_spent_flow_runs_it_again() {
     let (left, right) = (fork().await, fork().await);
     client.resume(&left, paid()).await.unwrap();
     for token in [&first, &left, &right] {
-        assert_has(protocol_error(client.resume(token, paid()).await), "Invalid or expired");
+        assert_eq!(client.resume(token, paid()).await.unwrap().text(), "Purchase 1.");
     }
     assert_eq!(runs.count(), 1);
 }
@@ -162,12 +167,15 @@ async fn an_idempotent_tool_may_be_resent_and_keeps_its_flow_id() {
 #[tokio::test]
 async fn a_full_store_refuses_until_its_records_have_outlived_every_token() {
     let (runs, clock) = (Runs::default(), ManualClock::at(SystemTime::now()));
-    let client = connect(shop(&runs).max_spent_flows(1).clock(clock.clone())).await;
-    client.call_tool("buy", ()).await.unwrap();
+    let client = connect(shop(&runs).memory_budget(64 << 10).clock(clock.clone())).await;
+    // The records may take half of the budget, at 256 bytes each.
+    for _ in 0..128 {
+        client.call_tool("buy", ()).await.unwrap();
+    }
     clock.advance(Duration::from_secs(1200));
-    assert_has(protocol_error(client.call_tool("buy", ()).await), "max_spent_flows");
+    assert_has(protocol_error(client.call_tool("buy", ()).await), "memory_budget");
     clock.advance(Duration::from_secs(1));
-    assert_eq!(client.call_tool("buy", ()).await.unwrap().text(), "Purchase 2.");
+    assert_eq!(client.call_tool("buy", ()).await.unwrap().text(), "Purchase 129.");
 }
 
 #[tokio::test]
@@ -192,4 +200,32 @@ async fn a_store_that_is_down_refuses_and_keeps_its_cause_from_the_client() {
         "{error}"
     );
     assert_has(logs.take(), "secret address");
+}
+
+/// Serves `server` behind a proxy that loses the answers to the first two confirmed rounds.
+async fn losing_answers(server: ServerBuilder) -> String {
+    let calls = Runs::default();
+    let lose = move |request: Request, next: Next| {
+        let is_call = request.headers().get("mcp-method").is_some_and(|it| it == "tools/call");
+        let is_lost = is_call && matches!(calls.add(), 2 | 3);
+        async move {
+            let response = next.run(request).await;
+            if is_lost { http::StatusCode::BAD_GATEWAY.into_response() } else { response }
+        }
+    };
+    let app =
+        axum::Router::new().nest_service("/mcp", compere::http::service(server.build().unwrap()));
+    serve_app(app.layer(axum::middleware::from_fn(lose))).await
+}
+
+#[tokio::test]
+async fn the_client_resends_a_confirmed_round_only_if_the_server_says_that_this_is_safe() {
+    let runs = Runs::default();
+    let client = agreeing().connect(losing_answers(shop(&runs)).await).await.unwrap();
+    assert_eq!(client.call_tool("buy", ()).await.unwrap().text(), "Purchase 1.");
+    assert_eq!(runs.count(), 1);
+
+    let careless = shop(&runs).fleet(Fleet::with_keys([KEY])).dangerously_allow_repeated_actions();
+    let client = agreeing().connect(losing_answers(careless).await).await.unwrap();
+    assert_has(client.call_tool("buy", ()).await.unwrap_err(), "502");
 }

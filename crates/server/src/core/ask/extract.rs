@@ -48,6 +48,7 @@ impl FromCall for FlowId {
 
     fn declare(needs: &mut Needs) {
         needs.round = true;
+        needs.flow_id = true;
     }
 }
 

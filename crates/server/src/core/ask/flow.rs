@@ -1,14 +1,17 @@
 //! The state of a flow, and its way through the client as `requestState`.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use compere_seal::Sealer;
-use compere_types::{ErrorObject, InputRequired};
+use compere_transport::BoxFuture;
+use compere_types::{ErrorObject, InputRequired, meta};
 use serde::{Deserialize, Serialize};
 
+use super::claim::{Claimed, Earlier, Run};
 use super::round_state::Notes;
 use super::{FlowId, RoundSealer, SpentFlows};
+use crate::core::handler::{HEAVY, off_runtime};
 use crate::core::{Call, Core, HandlerError, Reply, StoreError};
 
 /// The version of [`Flow`]'s JSON. Tokens of an earlier release must open in every later one.
@@ -19,6 +22,8 @@ pub(crate) struct Flows {
     pub(crate) sealer: Sealer,
     pub(crate) key_prefix: String,
     pub(crate) spent: Arc<dyn SpentFlows>,
+    /// Runs work that must outlive its call.
+    pub(crate) spawn: Box<dyn Fn(BoxFuture<'static, ()>) + Send + Sync>,
 }
 
 /// Everything that a flow carries from one round to the next.
@@ -36,6 +41,9 @@ pub(super) struct Flow {
     /// The epoch of the store of spent flows when the first questions went out.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     epoch: String,
+    /// When the last questions went out, in Unix milliseconds by that store's clock, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    issued: Option<u64>,
     #[serde(flatten)]
     pub(super) notes: Notes,
 }
@@ -50,74 +58,119 @@ impl Flow {
             asked_by_hand: false,
             own_state: None,
             epoch: String::new(),
+            issued: None,
             notes: Notes::default(),
         }
     }
+}
+
+/// How a round begins.
+pub(super) enum Opening {
+    First,
+    Resumed(Flow),
+    /// The flow's body has started before, and this is the answer.
+    Resent(Earlier),
 }
 
 /// Opens and seals the flow of one request, and keeps its body from running twice.
 pub(super) struct FlowGuard {
     core: Arc<Core>,
     sealer: RoundSealer,
+    is_repeatable: bool,
+    /// The store's time, just before the flow was seen to be unspent.
+    seen_unspent_at: Option<u64>,
 }
 
 impl FlowGuard {
-    pub(super) fn new(call: &Call) -> Self {
-        Self { core: call.core().clone(), sealer: RoundSealer::new(call, "request-state") }
+    pub(super) async fn new(call: &Call, is_repeatable: bool) -> Self {
+        let seal = |call: &Call| RoundSealer::new(call, "request-state");
+        let sealer = if call.arguments.as_ref().is_some_and(|it| it.as_str().len() > HEAVY) {
+            let call = call.clone();
+            off_runtime(move || seal(&call)).await
+        } else {
+            seal(call)
+        };
+        Self { core: call.core().clone(), sealer, is_repeatable, seen_unspent_at: None }
     }
 
-    /// The flow that the request goes on with, if it is not the first of one.
-    pub(super) async fn open(&self) -> Result<Option<Flow>, ErrorObject> {
-        match self.sealer.open::<Flow>().await? {
-            Some(flow) if flow.format != FORMAT => Err(self.sealer.reject("malformed")),
-            flow => Ok(flow),
+    /// Opens the flow that the request goes on with. A round that was sent in time may be sent again
+    /// after it, so a token that has just expired is still good for the first result.
+    pub(super) async fn open(&mut self) -> Result<Opening, ErrorObject> {
+        let Some((flow, is_late)) = self.sealer.open_even_if_late::<Flow>().await? else {
+            return Ok(Opening::First);
+        };
+        if flow.format != FORMAT {
+            return Err(self.sealer.reject("malformed"));
         }
+        if !self.is_repeatable {
+            self.seen_unspent_at = self.store_time().await?;
+            // A resent round must not even run the resolver, which might ask something new.
+            if let Some(answer) = self.run_of(&flow).earlier().await.map_err(unguarded)? {
+                return Ok(Opening::Resent(answer));
+            }
+            self.check_record_would_show(&flow, self.seen_unspent_at).await?;
+        }
+        if is_late { Err(self.sealer.reject("expired")) } else { Ok(Opening::Resumed(flow)) }
     }
 
     /// Seals `flow` into the reply that asks `questions`.
     pub(super) async fn next_round(
         &self,
         mut flow: Flow,
-        questions: InputRequired,
-        is_repeatable: bool,
+        mut questions: InputRequired,
     ) -> Result<Reply, HandlerError> {
-        if flow.rounds == 0 && !is_repeatable {
-            flow.epoch = self.epoch().await?;
+        if !self.is_repeatable {
+            if flow.rounds == 0 {
+                flow.epoch = self.epoch().await?;
+            }
+            // No token may be younger than a record of its flow, or it could outlive that.
+            flow.issued = match self.seen_unspent_at {
+                None => self.store_time().await?,
+                seen => seen,
+            };
         }
         flow.rounds += 1;
-        let limit = self.core.settings.max_rounds;
-        if flow.rounds > limit {
-            return Err(too_many_rounds(limit).into());
+        let settings = &self.core.settings;
+        if flow.rounds > settings.max_rounds {
+            return Err(too_many_rounds(settings.max_rounds).into());
+        }
+        if self.is_repeatable || !settings.may_repeat_flows {
+            questions = questions.meta(meta::RESENDABLE, true);
         }
         let token = self.sealer.seal(&flow).await?;
         Ok(Reply::InputRequired(questions.request_state(token)))
-    }
-
-    pub(super) async fn check_unspent(&self, flow: &Flow) -> Result<(), ErrorObject> {
-        let is_spent = self.core.flows.spent.is_spent(&self.spent_key(flow)).await;
-        if is_spent.map_err(unguarded)? {
-            return Err(self.sealer.reject("spent"));
-        }
-        self.check_epoch(flow).await
     }
 
     /// Claims the one run of the body.
     ///
     /// A token lives for one `round_timeout`, and a round that opened one gets another to reach
     /// this point. So a record that lasts for two covers every copy.
-    pub(super) async fn spend(&self, flow: &Flow) -> Result<(), ErrorObject> {
+    pub(super) async fn claim(&self, flow: &Flow, call: &Call) -> Result<Claimed, ErrorObject> {
         if self.core.flows.sealer.now() >= self.sealer.expiry() {
             return Err(self.sealer.reject("expired"));
         }
-        let is_first = self.core.flows.spent.spend(&self.spent_key(flow), self.keep()).await;
-        if !is_first.map_err(unguarded)? {
-            return Err(self.sealer.reject("spent"));
+        // A legacy client never sees the token, so it cannot send the round again.
+        let may_be_resent = call.version().is_modern();
+        let claimed = self.run_of(flow).claim(may_be_resent).await.map_err(unguarded)?;
+        if let Claimed::Won(_) = claimed {
+            let now = self.store_time().await?;
+            self.check_record_would_show(flow, now).await?;
         }
-        self.check_epoch(flow).await
+        Ok(claimed)
     }
 
-    /// The epoch is read after the record, so a loss of data at any time before that shows.
-    async fn check_epoch(&self, flow: &Flow) -> Result<(), ErrorObject> {
+    /// Checks that the store would still have a record of `flow`, if one had been made. This comes
+    /// after the look for one, so a loss or an expiry at any time before that shows.
+    async fn check_record_would_show(
+        &self,
+        flow: &Flow,
+        now: Option<u64>,
+    ) -> Result<(), ErrorObject> {
+        if let (Some(issued), Some(now)) = (flow.issued, now)
+            && Duration::from_millis(now.saturating_sub(issued)) >= self.keep()
+        {
+            return Err(self.sealer.reject("expired"));
+        }
         if self.epoch().await? != flow.epoch {
             return Err(self.sealer.reject("store lost data"));
         }
@@ -130,12 +183,19 @@ impl FlowGuard {
         flows.spent.epoch(&key, self.keep()).await.map_err(unguarded)
     }
 
+    async fn store_time(&self) -> Result<Option<u64>, ErrorObject> {
+        let time = self.core.flows.spent.time().await.map_err(unguarded)?;
+        let since_1970 = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Ok(time.map(|time| since_1970(time).as_millis() as u64))
+    }
+
     fn keep(&self) -> Duration {
         2 * self.core.settings.round_timeout
     }
 
-    fn spent_key(&self, flow: &Flow) -> String {
-        format!("{}spent:{}.{}", self.core.flows.key_prefix, flow.id, flow.step)
+    fn run_of(&self, flow: &Flow) -> Run {
+        let key = format!("{}spent:{}.{}", self.core.flows.key_prefix, flow.id, flow.step);
+        Run { core: self.core.clone(), key, keep: self.keep() }
     }
 }
 

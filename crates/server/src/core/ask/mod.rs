@@ -4,32 +4,38 @@
 //! stays pending; the resolver is then dropped, and the questions go out with the sealed state. The
 //! body runs only when the resolver has finished.
 
+mod claim;
 mod extract;
 mod flow;
+mod outcome;
 mod question;
 mod relay;
 mod round_state;
 mod sealing;
 mod spent;
+mod spent_in_memory;
 
 use std::any::Any;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use compere_transport::__private::lock;
+use compere_transport::BoxFuture;
 use compere_types::{
     ClientCapabilities, ErrorObject, InputKind, InputRequest, InputRequired, InputResponses,
     excerpt,
 };
 
+pub(crate) use self::claim::Claim;
+use self::claim::Claimed;
 pub use self::extract::{Answers, FlowId, Resolved};
-use self::flow::{Flow, FlowGuard};
+use self::flow::{Flow, FlowGuard, Opening};
 pub(crate) use self::flow::{Flows, too_many_rounds};
 pub use self::question::{Ask, Form, Question};
 use self::round_state::RoundState;
 pub use self::sealing::RoundSealer;
-pub(crate) use self::spent::MemorySpentFlows;
 pub use self::spent::SpentFlows;
+pub(crate) use self::spent_in_memory::MemorySpentFlows;
 use crate::core::items::Functions;
 use crate::core::{Call, HandlerError, Reply};
 
@@ -46,9 +52,14 @@ pub(crate) struct Round {
 pub(crate) async fn run_round(
     functions: &Functions,
     call: &mut Call,
+    claim: &mut Option<Box<Claim>>,
 ) -> Result<Reply, HandlerError> {
-    let guard = FlowGuard::new(call);
-    let resumed = guard.open().await?;
+    let mut guard = FlowGuard::new(call, functions.is_repeatable).await;
+    let resumed = match guard.open().await? {
+        Opening::First => None,
+        Opening::Resumed(flow) => Some(flow),
+        Opening::Resent(answer) => return Ok((*answer)?),
+    };
     let responses: InputResponses = (call.params().fields.decode_key("inputResponses"))
         .map_err(|error| ErrorObject::undecodable_params(&error))?
         .unwrap_or_default();
@@ -56,10 +67,6 @@ pub(crate) async fn run_round(
     let is_for_body =
         resumed.as_ref().map_or(functions.resolver.is_none(), |flow| flow.asked_by_hand);
     let mut flow = resumed.unwrap_or_else(Flow::new);
-    if is_guarded {
-        // A resent last round must not even run the resolver, which might ask something new.
-        guard.check_unspent(&flow).await?;
-    }
 
     let (for_body, for_resolver) = if is_for_body {
         (responses, InputResponses::new())
@@ -90,19 +97,46 @@ pub(crate) async fn run_round(
         let Some(value) = resolved? else {
             flow.asked_by_hand = false;
             let questions = InputRequired::new().input_requests(questions);
-            return guard.next_round(flow, questions, functions.is_repeatable).await;
+            return guard.next_round(flow, questions).await;
         };
         *lock(&round.resolved) = Some(value);
     }
 
     let body = (functions.body)(call)?;
-    if is_guarded {
-        guard.spend(&flow).await?;
-    }
-    call.pass_gates().await?;
-    match body.await? {
+    let reply = if is_guarded {
+        match guard.claim(&flow, call).await? {
+            Claimed::Won(won) => run_claimed(call, claim.insert(won), body).await?,
+            Claimed::Lost(answer) => return Ok((*answer)?),
+        }
+    } else {
+        call.pass_gates().await?;
+        body.await?
+    };
+    match reply {
         Reply::InputRequired(questions) => by_hand(functions, call, flow, questions).await,
         reply => Ok(reply),
+    }
+}
+
+/// Runs `body`, and keeps `claim` true to how far it has come.
+async fn run_claimed(
+    call: &Call,
+    claim: &mut Claim,
+    mut body: BoxFuture<'static, Result<Reply, HandlerError>>,
+) -> Result<Reply, HandlerError> {
+    tokio::select! {
+        biased;
+        passed = call.pass_gates() => passed?,
+        never = claim.hold_lease() => match never {},
+    }
+    claim.note_start();
+    if let Some(reply) = call.take_early_reply() {
+        claim.settle(&Ok(reply));
+    }
+    tokio::select! {
+        biased;
+        reply = &mut body => reply,
+        never = claim.hold_lease() => match never {},
     }
 }
 
@@ -146,5 +180,5 @@ async fn by_hand(
     flow.step += 1;
     flow.asked_by_hand = true;
     flow.own_state = asked.request_state.take();
-    FlowGuard::new(call).next_round(flow, asked, functions.is_repeatable).await
+    FlowGuard::new(call, functions.is_repeatable).await.next_round(flow, asked).await
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use compere_schema::canonical;
-use compere_seal::{Binding, Sealer};
+use compere_seal::{Binding, ManualClock, Sealer};
 use compere_types::{ErrorObject, RawJson};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -88,14 +88,34 @@ impl RoundSealer {
     /// # Errors
     /// If it was changed, has expired, or is for another caller or request.
     pub async fn open<T: DeserializeOwned>(&self) -> Result<Option<T>, ErrorObject> {
+        Ok(self.open_with(&self.sealer).await?.map(|(state, _)| state))
+    }
+
+    /// As [`open`](Self::open), but state that has expired within the last `timeout` is given too,
+    /// with `true`.
+    pub(super) async fn open_even_if_late<T: DeserializeOwned>(
+        &self,
+    ) -> Result<Option<(T, bool)>, ErrorObject> {
+        let earlier = self.started.checked_sub(self.timeout).unwrap_or(SystemTime::UNIX_EPOCH);
+        let opened = self.open_with(&self.sealer.clone().clock(ManualClock::at(earlier))).await?;
+        Ok(opened.map(|(state, expires)| (state, expires <= self.started)))
+    }
+
+    /// The state, and when it expires.
+    async fn open_with<T: DeserializeOwned>(
+        &self,
+        sealer: &Sealer,
+    ) -> Result<Option<(T, SystemTime)>, ErrorObject> {
         let Some(token) = &self.token else { return Ok(None) };
         let token = match token.to_str() {
             Some(token) if token.len() <= self.max_size => token,
             _ => return Err(self.reject("malformed")),
         };
-        let opened = self.sealer.open(&self.binding, &token).await;
+        let opened = sealer.open(&self.binding, &token).await;
         let opened = opened.map_err(|reason| self.reject(reason))?;
-        serde_json::from_slice(&opened.payload).map(Some).map_err(|_| self.reject("malformed"))
+        let state =
+            serde_json::from_slice(&opened.payload).map_err(|_| self.reject("malformed"))?;
+        Ok(Some((state, opened.expires)))
     }
 
     /// Seals `state`, as the `requestState` for the next round.

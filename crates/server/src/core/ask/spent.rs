@@ -1,16 +1,15 @@
 //! The record of flows whose body has started, which keeps it from starting twice.
 
-use std::collections::{HashSet, VecDeque};
 use std::future::ready;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use compere_seal::Clock;
-use compere_transport::__private::lock;
-
-use crate::core::{StoreError, StoreFuture};
+use crate::core::StoreFuture;
 
 /// A set of keys that expire. When it fails, the call is refused: a body never runs unguarded.
+///
+/// The first two methods are enough to run each body at most once. With the rest, a round that is
+/// sent again gets the first result, and the replicas' clocks do not matter.
 pub trait SpentFlows: Send + Sync + 'static {
     /// Adds `key` for at least `keep`, and says whether it was new. Of any number of calls at once
     /// with one key, exactly one may get `true`.
@@ -28,6 +27,45 @@ pub trait SpentFlows: Send + Sync + 'static {
         let _ = (key, keep);
         Box::pin(ready(Ok(String::new())))
     }
+
+    /// As [`spend`](Self::spend), but it stores `claimant` with a new key, and gives the claimant
+    /// that the key has. Old or new, the key then stays for at least `keep` from now. The claimant
+    /// of a key that has none is empty.
+    fn claim<'a>(
+        &'a self,
+        key: &'a str,
+        claimant: &'a str,
+        keep: Duration,
+    ) -> StoreFuture<'a, String> {
+        Box::pin(async move {
+            let is_new = self.spend(key, keep).await?;
+            Ok(if is_new { claimant.to_owned() } else { String::new() })
+        })
+    }
+
+    /// The claimant of `key`, if that is in the set.
+    fn claimant<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {
+        Box::pin(async move { Ok(self.is_spent(key).await?.then(String::new)) })
+    }
+
+    /// Keeps `text` at `key` for `keep`, in place of any other. Unlike a spent key, a note may be
+    /// dropped early to make room. The default keeps none.
+    fn set_note<'a>(&'a self, key: &'a str, text: &'a str, keep: Duration) -> StoreFuture<'a, ()> {
+        let _ = (key, text, keep);
+        Box::pin(ready(Ok(())))
+    }
+
+    /// The note at `key`.
+    fn note<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {
+        let _ = key;
+        Box::pin(ready(Ok(None)))
+    }
+
+    /// The time on the clock by which keys expire. With `None`, the replicas' clocks must agree
+    /// with that to within a `round_timeout`.
+    fn time(&self) -> StoreFuture<'_, Option<SystemTime>> {
+        Box::pin(ready(Ok(None)))
+    }
 }
 
 impl<S: SpentFlows + ?Sized> SpentFlows for Arc<S> {
@@ -42,51 +80,29 @@ impl<S: SpentFlows + ?Sized> SpentFlows for Arc<S> {
     fn epoch<'a>(&'a self, key: &'a str, keep: Duration) -> StoreFuture<'a, String> {
         S::epoch(self, key, keep)
     }
-}
 
-pub(crate) struct MemorySpentFlows {
-    limit: usize,
-    clock: Arc<dyn Clock>,
-    records: Mutex<Records>,
-}
-
-#[derive(Default)]
-struct Records {
-    keys: HashSet<Arc<str>>,
-    /// One server keeps every key equally long, so the oldest expires first.
-    expiries: VecDeque<(SystemTime, Arc<str>)>,
-}
-
-impl MemorySpentFlows {
-    pub(crate) fn new(limit: usize, clock: Arc<dyn Clock>) -> Self {
-        Self { limit, clock, records: Mutex::default() }
+    fn claim<'a>(
+        &'a self,
+        key: &'a str,
+        claimant: &'a str,
+        keep: Duration,
+    ) -> StoreFuture<'a, String> {
+        S::claim(self, key, claimant, keep)
     }
 
-    fn insert(&self, key: &str, keep: Duration) -> Result<bool, StoreError> {
-        let now = self.clock.now();
-        let Records { keys, expiries } = &mut *lock(&self.records);
-        while let Some((_, expired)) = expiries.pop_front_if(|(expires, _)| *expires < now) {
-            keys.remove(&expired);
-        }
-        if keys.contains(key) {
-            return Ok(false);
-        }
-        // Forgetting a key to make room would let its flow run again.
-        if keys.len() >= self.limit {
-            return Err(StoreError::Full("max_spent_flows"));
-        }
-        let key: Arc<str> = key.into();
-        expiries.push_back((now + keep, key.clone()));
-        Ok(keys.insert(key))
-    }
-}
-
-impl SpentFlows for MemorySpentFlows {
-    fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> StoreFuture<'a, bool> {
-        Box::pin(ready(self.insert(key, keep)))
+    fn claimant<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {
+        S::claimant(self, key)
     }
 
-    fn is_spent<'a>(&'a self, key: &'a str) -> StoreFuture<'a, bool> {
-        Box::pin(ready(Ok(lock(&self.records).keys.contains(key))))
+    fn set_note<'a>(&'a self, key: &'a str, text: &'a str, keep: Duration) -> StoreFuture<'a, ()> {
+        S::set_note(self, key, text, keep)
+    }
+
+    fn note<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {
+        S::note(self, key)
+    }
+
+    fn time(&self) -> StoreFuture<'_, Option<SystemTime>> {
+        S::time(self)
     }
 }

@@ -48,6 +48,7 @@ pub struct Needs {
     pub(crate) resolved: Vec<TypeTag>,
     /// Whether an extractor reads the round, which otherwise exists only once something is asked.
     pub(crate) round: bool,
+    pub(crate) flow_id: bool,
     pub(crate) extensions: Vec<String>,
     pub(crate) faults: Vec<String>,
 }

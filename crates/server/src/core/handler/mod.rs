@@ -97,7 +97,10 @@ pub fn blocking<F>(function: F) -> Blocking<F> {
 #[derive(Debug, Clone)]
 pub struct Blocking<F>(F);
 
-async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+/// Work on a text of more bytes than this would keep an async worker from other calls.
+pub(crate) const HEAVY: usize = 64 << 10;
+
+pub(crate) async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let span = Span::current();
     // A call that is cancelled while it waits for a thread never starts.
     let job = AbortOnDropHandle::new(tokio::task::spawn_blocking(move || span.in_scope(work)));

@@ -1,7 +1,8 @@
 //! Checks arguments against the schema that was advertised, before anything runs.
 
+use compere_schema::__private::Parted;
 use compere_schema::{Formats, SchemaError, UnknownKeys, Validator};
-use compere_types::{ErrorObject, JsonObject, RawJson};
+use compere_types::{ErrorObject, JsonObject, RawJson, TreeLimit};
 use serde_json::Value;
 
 use crate::core::HandlerError;
@@ -45,21 +46,39 @@ impl Arguments {
         if compere_schema::__private::VALIDATES && self.validator.is_valid(&sent) {
             return Ok(sent);
         }
-        let mended = match sent.decode::<Value>() {
-            Ok(mut value) => {
-                if !self.rules.is_strict {
-                    compere_schema::convert(self.validator.schema(), &mut value);
-                }
-                let Some(members) = value.as_object_mut() else {
-                    let message = "Invalid params: `arguments` must be an object";
-                    return Err(ErrorObject::invalid_params(message).into());
-                };
-                members.retain(|key, _| !self.rules.ignored.contains(key));
-                value.into()
-            }
-            Err(_) => sent,
-        };
+        if !sent.is_object() {
+            return self.check_unpacked(sent);
+        }
+        let mended = self.mend(&sent).unwrap_or(sent);
         self.validator.check(&mended).map_err(HandlerError::arguments)?;
         Ok(mended)
+    }
+
+    /// Checks arguments that came as a string with an object in it.
+    fn check_unpacked(&self, sent: RawJson) -> Result<RawJson, HandlerError> {
+        let mut value = sent.decode_within(TreeLimit::REQUEST).unwrap_or_default();
+        if !self.rules.is_strict {
+            compere_schema::convert(self.validator.schema(), &mut value);
+        }
+        if !value.is_object() {
+            let message = "Invalid params: `arguments` must be an object";
+            return Err(ErrorObject::invalid_params(message).into());
+        }
+        self.check(value.into())
+    }
+
+    /// Converts types and drops ignored keys. A member that is too large for a tree stays as it came.
+    fn mend(&self, sent: &RawJson) -> Option<RawJson> {
+        let Parted { small, large, .. } = Parted::of(sent)?;
+        let mut value: Value = small.to_json().decode().ok()?;
+        if !self.rules.is_strict {
+            compere_schema::convert(self.validator.schema(), &mut value);
+        }
+        let mut members = RawJson::from(value).members().ok()?;
+        members.merge(&large);
+        for key in &self.rules.ignored {
+            members.remove(key);
+        }
+        Some(members.to_json())
     }
 }

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::arguments::Arguments;
 use super::{Access, Setup};
 use crate::core::handler::extract::TypeTag;
+use crate::core::handler::{HEAVY, off_runtime};
 use crate::core::middleware::BoxedLayer;
 use crate::core::{
     Call, Executing, Handler, HandlerError, Needs, Next, Output, Reply, Resolving, ask,
@@ -43,7 +44,7 @@ pub(crate) struct Functions {
     /// Whether the body may run twice for one flow.
     pub(crate) is_repeatable: bool,
     needs_round: bool,
-    arguments: Arguments,
+    arguments: Arc<Arguments>,
 }
 
 impl Declared {
@@ -133,6 +134,13 @@ impl Declared {
         }
     }
 
+    /// Whether it asks, and its body has no way to tell that it has run for a flow before.
+    pub(super) fn needs_spent_flows(&self) -> bool {
+        let resolver = self.resolver.as_ref().map(|(_, needs)| needs);
+        let has_flow_id = self.needs.flow_id || resolver.is_some_and(|needs| needs.flow_id);
+        (self.needs.round || resolver.is_some()) && !has_flow_id
+    }
+
     /// Makes the service: the layers, around the checks and the functions. `finish` words the
     /// outcome as this kind of item must.
     pub(super) fn into_service(
@@ -146,15 +154,29 @@ impl Declared {
     ) -> Next {
         let resolver = self.resolver.map(|(resolver, _)| resolver);
         let needs_round = self.needs.round || resolver.is_some();
-        let functions =
-            Functions { body: self.body, resolver, is_repeatable, needs_round, arguments };
+        let functions = Functions {
+            body: self.body,
+            resolver,
+            is_repeatable,
+            needs_round,
+            arguments: arguments.into(),
+        };
         let shared = Arc::new((functions, finish));
         let service = Next::new(move |mut call| {
             let shared = shared.clone();
             Box::pin(async move {
                 let (functions, finish) = &*shared;
-                let outcome = AssertUnwindSafe(functions.run(&mut call)).catch_unwind().await;
-                finish(&call, outcome.unwrap_or_else(|panic| Err(HandlerError::panic(&*panic))))
+                let mut claim = None;
+                let running = AssertUnwindSafe(functions.run(&mut call, &mut claim));
+                let outcome = running.catch_unwind().await;
+                let answer = finish(
+                    &call,
+                    outcome.unwrap_or_else(|panic| Err(HandlerError::panic(&*panic))),
+                );
+                if let Some(claim) = &mut claim {
+                    claim.settle(&answer);
+                }
+                answer
             })
         });
         service.inside(self.layers)
@@ -162,12 +184,23 @@ impl Declared {
 }
 
 impl Functions {
-    async fn run(&self, call: &mut Call) -> Result<Reply, HandlerError> {
+    /// Runs one round. If that takes the right to run the body, it leaves it in `claim`.
+    async fn run(
+        &self,
+        call: &mut Call,
+        claim: &mut Option<Box<ask::Claim>>,
+    ) -> Result<Reply, HandlerError> {
         let sent = call.arguments.take().or_else(|| call.params().fields.get("arguments").cloned());
-        call.arguments = Some(self.arguments.check(sent.unwrap_or_else(RawJson::empty_object))?);
+        let sent = sent.unwrap_or_else(RawJson::empty_object);
+        call.arguments = Some(if sent.as_str().len() > HEAVY {
+            let arguments = self.arguments.clone();
+            Box::pin(off_runtime(move || arguments.check(sent))).await?
+        } else {
+            self.arguments.check(sent)?
+        });
         if self.needs_round || call.params().fields.get("requestState").is_some() {
             // Boxed, so that a plain call's future does not carry the room for this.
-            return Box::pin(ask::run_round(self, call)).await;
+            return Box::pin(ask::run_round(self, call, claim)).await;
         }
         let body = (self.body)(call)?;
         call.pass_gates().await?;

@@ -158,6 +158,20 @@ impl Tool {
             }
         };
         declared.check(&info.input_schema, setup, faults);
+        let settings = setup.settings;
+        if settings.may_repeat_flows
+            && !settings.allows_repeated_actions
+            && !info.is_repeatable()
+            && declared.needs_spent_flows()
+        {
+            faults.push(
+                "it asks first, and the replicas share keys but no store, so one confirmation could \
+                 run it on each of them. Give the `Fleet` a backend, such as by COMPERE_REDIS_URL; or \
+                 mark it `read_only` or `idempotent`; or take `FlowId` and use that as an idempotency \
+                 key; or call `dangerously_allow_repeated_actions()`"
+                    .into(),
+            );
+        }
         let bad = |which, fault: &dyn std::fmt::Display| format!("bad {which} schema: {fault}");
         let mirrored = MirroredParam::all_in(&info.input_schema);
         let mirrored = note(faults, mirrored.map_err(|fault| bad("input", &fault)));

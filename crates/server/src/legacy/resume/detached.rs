@@ -1,41 +1,30 @@
-//! The tasks of calls that have no connection. They are counted, so that there is a bound on them
-//! and a shutdown can wait for them.
+//! The tasks of calls that have no connection. They are tracked, so that a shutdown can wait for them.
 
+use std::sync::Arc;
+
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use crate::core::{Charge, Standing};
 
 pub(crate) struct DetachedCalls {
-    limit: usize,
     tasks: TaskTracker,
     stop: CancellationToken,
 }
 
-/// The right to run one task.
-pub(crate) struct Permit {
-    counted: TaskTrackerToken,
-    stop: CancellationToken,
-}
-
 impl DetachedCalls {
-    pub(super) fn new(limit: usize) -> Self {
+    pub(super) fn new() -> Self {
         let tasks = TaskTracker::new();
         // A tracker that is closed still takes tasks, and can be waited for.
         tasks.close();
-        Self { limit, tasks, stop: CancellationToken::new() }
+        Self { tasks, stop: CancellationToken::new() }
     }
 
-    pub(crate) fn reserve(&self) -> Option<Permit> {
-        let counted = self.tasks.token();
-        if self.tasks.len() > self.limit {
-            tracing::warn!(
-                "A legacy call will end with its connection: {} others are in the background. To \
-                 allow more, raise `max_background_calls`.",
-                self.limit
-            );
-            return None;
-        }
-        Some(Permit { counted, stop: self.stop.clone() })
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        // This may be called from a drop, while the runtime shuts down.
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        self.tasks.spawn_on(self.stop.clone().run_until_cancelled_owned(work), &runtime);
     }
 
     pub(super) async fn finished(&self) {
@@ -47,13 +36,18 @@ impl DetachedCalls {
     }
 }
 
-impl Permit {
-    pub(crate) fn spawn(self, work: impl Future<Output = ()> + Send + 'static) {
-        // This may be called from a drop, while the runtime shuts down.
-        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-        runtime.spawn(async move {
-            self.stop.run_until_cancelled(work).await;
-            drop(self.counted);
-        });
+/// Offers the `charge` of a call whose client has left. The future completes if it must give way.
+pub(super) fn offer(charge: &mut Charge, standing: Standing) -> impl Future<Output = ()> + use<> {
+    let signal = Arc::new(Notify::new());
+    let to_give = signal.clone();
+    charge.offer(standing, move || {
+        to_give.notify_one();
+        true
+    });
+    async move {
+        signal.notified().await;
+        tracing::warn!(
+            "Stopped a call or a stream whose client had left, for room in `memory_budget`"
+        );
     }
 }

@@ -26,6 +26,8 @@ pub(super) struct ReplayLog {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reader {
     Away,
+    /// It was released, and has gone.
+    Polling,
     Attached(ConnectionId),
     /// It gets the events that are there, and is then told to go and poll.
     Released(ConnectionId),
@@ -63,7 +65,11 @@ impl ReplayLog {
     }
 
     pub(super) fn is_attached(&self) -> bool {
-        self.reader != Reader::Away
+        matches!(self.reader, Reader::Attached(_) | Reader::Released(_))
+    }
+
+    pub(super) fn was_released(&self) -> bool {
+        self.reader == Reader::Polling
     }
 
     /// Whether a client that has the event `number` can still get another.
@@ -116,8 +122,10 @@ impl ReplayLog {
     }
 
     pub(super) fn detach(&mut self, connection: ConnectionId) {
-        if self.is_reader(connection) {
+        if self.reader == Reader::Attached(connection) {
             self.reader = Reader::Away;
+        } else if self.reader == Reader::Released(connection) {
+            self.reader = Reader::Polling;
         }
     }
 

@@ -1,4 +1,5 @@
-//! The logs of all streams that can be resumed here, within one budget for those that have finished.
+//! The logs of all streams that can be resumed here. Those that have finished take at most a share of
+//! the memory budget, and give way when room is needed.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -10,6 +11,7 @@ use tokio::time::Instant;
 
 use super::log::ReplayLog;
 use super::{KEPT_FOR, NOTIFICATION_STREAM};
+use crate::core::{Charge, Standing};
 use crate::legacy::Session;
 use crate::legacy::store::SessionKey;
 
@@ -32,13 +34,14 @@ impl LogKey {
 }
 
 pub(super) struct Logs {
-    budget: usize,
+    most_finished_bytes: usize,
     table: Mutex<Table>,
 }
 
 #[derive(Default)]
 struct Table {
-    logs: HashMap<LogKey, WatchedLog>,
+    /// A log that is still being written is counted by its writer.
+    logs: HashMap<LogKey, (WatchedLog, Option<Charge>)>,
     /// The finished ones, oldest first.
     finished: VecDeque<Finished>,
     finished_bytes: usize,
@@ -51,45 +54,53 @@ struct Finished {
 }
 
 impl Logs {
-    pub(super) fn new(budget: usize) -> Self {
-        Self { budget, table: Mutex::default() }
+    pub(super) fn new(most_finished_bytes: usize) -> Self {
+        Self { most_finished_bytes, table: Mutex::default() }
     }
 
     pub(super) fn open(&self, key: LogKey) -> WatchedLog {
         // Numbers start from the time, so a session's next stream of notifications repeats none.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
         let log = Arc::new(watch::Sender::new(ReplayLog::new(now)));
-        lock(&self.table).logs.insert(key, log.clone());
+        lock(&self.table).logs.insert(key, (log.clone(), None));
         log
     }
 
     pub(super) fn find(&self, key: LogKey) -> Option<WatchedLog> {
         let mut table = lock(&self.table);
-        table.trim(self.budget);
-        table.logs.get(&key).cloned()
+        table.trim(self.most_finished_bytes);
+        Some(table.logs.get(&key)?.0.clone())
     }
 
-    pub(super) fn finish(&self, key: LogKey, log: &WatchedLog) {
+    /// Ends `log`. With its `charge`, a call's log is kept for a while.
+    pub(super) fn finish(self: &Arc<Self>, key: LogKey, log: &WatchedLog, charge: Option<Charge>) {
         log.send_modify(ReplayLog::finish);
+        let bytes = log.borrow().bytes() + OVERHEAD;
         let mut table = lock(&self.table);
-        if key.stream == NOTIFICATION_STREAM {
-            // A newer stream may already have taken this one's key.
-            if table.logs.get(&key).is_some_and(|current| Arc::ptr_eq(current, log)) {
+        let Some(mut charge) = charge.filter(|_| key.stream != NOTIFICATION_STREAM) else {
+            // A newer stream of notifications may already have taken this one's key.
+            if table.logs.get(&key).is_some_and(|(current, _)| Arc::ptr_eq(current, log)) {
                 table.logs.remove(&key);
             }
             return;
-        }
-        let bytes = log.borrow().bytes() + OVERHEAD;
+        };
+        charge.withdraw();
+        charge.set(bytes);
+        let logs = Arc::downgrade(self);
+        charge.offer(Standing::Unattended, move || {
+            logs.upgrade().is_none_or(|logs| lock(&logs.table).logs.remove(&key).is_some())
+        });
+        table.logs.insert(key, (log.clone(), Some(charge)));
         table.finished.push_back(Finished { key, at: Instant::now(), bytes });
         table.finished_bytes += bytes;
-        table.trim(self.budget);
+        table.trim(self.most_finished_bytes);
     }
 }
 
 impl Table {
-    fn trim(&mut self, budget: usize) {
+    fn trim(&mut self, most_bytes: usize) {
         while let Some(oldest) = self.finished.front()
-            && (self.finished_bytes > budget || oldest.at.elapsed() > KEPT_FOR)
+            && (self.finished_bytes > most_bytes || oldest.at.elapsed() > KEPT_FOR)
         {
             self.logs.remove(&oldest.key);
             self.finished_bytes -= oldest.bytes;

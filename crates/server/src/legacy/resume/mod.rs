@@ -23,7 +23,7 @@ pub(super) use self::detached::DetachedCalls;
 use self::logs::{LogKey, Logs};
 use self::recording::{Recording, read};
 use super::{InUse, Retention, Sessions};
-use crate::core::Event;
+use crate::core::{Charge, Event, Standing};
 
 const NOTIFICATION_STREAM: u64 = 0;
 /// How long a finished call's stream can still be resumed.
@@ -50,24 +50,6 @@ pub enum StreamItem {
 }
 
 pub(crate) type Items = BoxStream<'static, StreamItem>;
-
-/// The limits on what outlives its connection. The endpoint's setters describe each.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct ResumeSettings {
-    pub(crate) detached_call_timeout: Duration,
-    pub(crate) max_background_calls: usize,
-    pub(crate) max_replay_size: usize,
-}
-
-impl Default for ResumeSettings {
-    fn default() -> Self {
-        Self {
-            detached_call_timeout: Duration::from_secs(60 * 60),
-            max_background_calls: 20_000,
-            max_replay_size: 64 << 20,
-        }
-    }
-}
 
 /// One endpoint's calls and streams that can outlive their connection.
 pub(crate) struct Resumption {
@@ -100,23 +82,28 @@ impl EventId {
 }
 
 impl Resumption {
-    pub(crate) fn new(sessions: Arc<Sessions>, settings: ResumeSettings) -> Self {
-        Self {
-            sessions,
-            detached: DetachedCalls::new(settings.max_background_calls),
-            logs: Arc::new(Logs::new(settings.max_replay_size)),
-            timeout: settings.detached_call_timeout,
-        }
+    /// `timeout` is how long a call goes on after its client has left.
+    pub(crate) fn new(sessions: Arc<Sessions>, timeout: Duration) -> Self {
+        let logs = Arc::new(Logs::new(sessions.core.budget().limit() / 4));
+        Self { sessions, detached: DetachedCalls::new(), logs, timeout }
     }
 
     /// Lets calls whose client has left run to their end. What they send goes nowhere.
-    pub(crate) fn finish_unheard(&self, events: impl Stream<Item = Event> + Send + 'static) {
-        let Some(permit) = self.detached.reserve() else { return };
+    pub(crate) fn finish_unheard(
+        &self,
+        events: impl Stream<Item = Event> + Send + 'static,
+        mut charge: Charge,
+    ) {
         let timeout = self.timeout;
-        permit.spawn(async move {
-            if tokio::time::timeout(timeout, events.count()).await.is_err() {
+        let must_give_way = detached::offer(&mut charge, Standing::Unattended);
+        self.detached.spawn(async move {
+            if tokio::time::timeout(timeout, events.take_until(must_give_way).count())
+                .await
+                .is_err()
+            {
                 tracing::warn!("Stopped a call whose client left, at `detached_call_timeout`");
             }
+            drop(charge);
         });
     }
 
@@ -130,11 +117,12 @@ impl Resumption {
         &self,
         session: &InUse,
         events: impl Stream<Item = Event> + Send + 'static,
+        charge: Charge,
     ) -> Items {
         // Random, so that no two replicas pick the same.
         let stream = u64::from_be_bytes(compere_seal::random()).max(NOTIFICATION_STREAM + 1);
         let copy = StreamCopy::new(self.sessions.store.log(session, &stream.to_string()));
-        self.record(session, stream, events, copy, self.timeout)
+        self.record(session, stream, events, charge, copy, self.timeout)
     }
 
     /// The rest of a call's stream after the event `last`, or `None` if no more of it can be had.
@@ -167,6 +155,7 @@ impl Resumption {
         &self,
         session: &InUse,
         last: Option<EventId>,
+        mut charge: Charge,
         stop: &CancellationToken,
     ) -> Result<Items, ErrorObject> {
         let after = last.map(|id| id.number);
@@ -178,6 +167,7 @@ impl Resumption {
             }
             may_have_missed = true;
         }
+        charge.open_stream(0, self.sessions.core.settings().max_listen_streams)?;
         let mut notifications = self.sessions.open_notifications(session, stop).await?;
         if may_have_missed {
             notifications = notifications.catching_up();
@@ -185,7 +175,14 @@ impl Resumption {
         let events = notifications.map(Event::Message);
         // It needs no copy: any replica can start another.
         let patience = NOTIFICATION_PATIENCE.min(self.timeout);
-        Ok(self.record(session, NOTIFICATION_STREAM, events, StreamCopy::new(None), patience))
+        Ok(self.record(
+            session,
+            NOTIFICATION_STREAM,
+            events,
+            charge,
+            StreamCopy::new(None),
+            patience,
+        ))
     }
 
     /// Waits until no call or stream is left in the background.
@@ -204,16 +201,16 @@ impl Resumption {
         session: &InUse,
         stream: u64,
         events: impl Stream<Item = Event> + Send + 'static,
+        charge: Charge,
         copy: StreamCopy,
         patience: Duration,
     ) -> Items {
-        let Some(permit) = self.detached.reserve() else { return unnumbered(events) };
         let key = LogKey::new(session, stream);
         let log = self.logs.open(key);
         let can_poll = can_poll(session);
         let items = read(log.clone(), stream, None, can_poll);
         let recording = Recording { logs: self.logs.clone(), key, log, copy, can_poll, patience };
-        permit.spawn(recording.run(events));
+        self.detached.spawn(recording.run(events, charge));
         items
     }
 }

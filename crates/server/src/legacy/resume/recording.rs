@@ -1,15 +1,16 @@
 //! The two ends of a replay log: the task that fills it, and the connection that reads it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use compere_transport::__private::lock;
 use futures_util::{Stream, StreamExt, stream};
 
 use super::copy::StreamCopy;
 use super::log::{ConnectionId, ReplayLog};
 use super::logs::{LogKey, Logs, WatchedLog};
-use super::{EventId, Items, KEPT_FOR, StreamItem, message_texts};
-use crate::core::Event;
+use super::{EventId, Items, KEPT_FOR, StreamItem, detached, message_texts};
+use crate::core::{Charge, Event, Standing};
 
 /// Moves one stream's events into its log.
 pub(super) struct Recording {
@@ -23,18 +24,22 @@ pub(super) struct Recording {
 }
 
 impl Recording {
-    pub(super) async fn run(self, events: impl Stream<Item = Event>) {
-        tokio::select! {
+    /// `charge` is that of the calls which make the events. The log is counted beside it.
+    pub(super) async fn run(self, events: impl Stream<Item = Event>, charge: Charge) {
+        let of_calls = charge.bytes();
+        let charge = Mutex::new(charge);
+        let is_worth_keeping = tokio::select! {
             biased;
-            () = self.copy.keep_alive() => {}
-            () = self.fill(events) => {}
-            () = self.abandoned() => {}
-        }
-        self.logs.finish(self.key, &self.log);
+            () = self.copy.keep_alive() => false,
+            () = self.fill(events, |bytes| lock(&charge).resize(of_calls + bytes)) => true,
+            () = self.abandoned(&charge) => false,
+        };
+        let charge = charge.into_inner().unwrap_or_else(PoisonError::into_inner);
+        self.logs.finish(self.key, &self.log, is_worth_keeping.then_some(charge));
         self.copy.finish(KEPT_FOR).await;
     }
 
-    async fn fill(&self, events: impl Stream<Item = Event>) {
+    async fn fill(&self, events: impl Stream<Item = Event>, count: impl Fn(usize)) {
         let mut events = std::pin::pin!(events);
         let mut log = self.log.subscribe();
         while let Some(event) = events.next().await {
@@ -47,17 +52,26 @@ impl Recording {
                 // The copy comes first, so that no client has an event which the copy lacks.
                 self.copy.add(number, &json).await;
                 self.log.send_modify(|log| log.push(json));
+                let bytes = log.borrow().bytes();
+                count(bytes);
             }
         }
     }
 
-    async fn abandoned(&self) {
+    /// Returns once no client has been connected for `patience`, or when room is needed meanwhile.
+    async fn abandoned(&self, charge: &Mutex<Charge>) {
         let mut log = self.log.subscribe();
         loop {
             drop(log.wait_for(|log| !log.is_attached()).await);
-            let back = tokio::time::timeout(self.patience, log.wait_for(ReplayLog::is_attached));
-            if back.await.is_err() {
-                return;
+            // A client that was told to go and poll has not left.
+            let was_released = log.borrow().was_released();
+            let standing = if was_released { Standing::Idle } else { Standing::Unattended };
+            let must_give_way = detached::offer(&mut lock(charge), standing);
+            tokio::select! {
+                biased;
+                () = must_give_way => return,
+                _ = log.wait_for(ReplayLog::is_attached) => lock(charge).withdraw(),
+                () = tokio::time::sleep(self.patience) => return,
             }
         }
     }

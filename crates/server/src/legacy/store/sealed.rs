@@ -58,6 +58,7 @@ impl SealedStore {
         let session =
             self.local.table.find_or_insert(SessionKey::of_sealed(id), principal, make)?;
         session.state().load(vec![Edit::Handshake(handshake)]);
+        self.local.table.recount(&session)?;
         Ok(Some(session))
     }
 }

@@ -126,6 +126,7 @@ impl SessionStore for SharedStore {
             let session = self.rows.table.find_or_insert(key, principal, make)?;
             let edits = fields::decode_row(&row, &self.core);
             session.state().load(edits);
+            self.rows.table.recount(&session)?;
             Ok(Some(session))
         })
     }

@@ -1,8 +1,8 @@
-//! The stored sessions that this process knows. Clients rarely end one, so there is a cap and an
-//! expiry.
+//! The stored sessions that this process knows. Clients rarely end one, so they expire, and give way
+//! when the memory budget needs room.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
@@ -12,40 +12,43 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::SessionKey;
+use crate::core::{Budget, Charge, OverBudget, Standing};
 use crate::legacy::{InUse, Session, SessionSettings};
 
 /// Calls of different sessions seldom meet at one lock.
 const SHARDS: usize = 64;
+/// How exactly it is known which session has been idle for longest. Noting that takes a lock.
+const RENEW_OFFER_AFTER: Duration = Duration::from_secs(1);
+/// A client that has only just shaken hands is about to use its session. So the newest sessions do
+/// not count as unattended for this long, one for each `BUDGET_PER_NEW_SESSION` bytes of the budget.
+const TIME_TO_FIRST_USE: Duration = Duration::from_secs(10);
+const BUDGET_PER_NEW_SESSION: usize = 256 << 10;
 
 /// Sessions, by key. One that is in use is never dropped.
 pub(crate) struct SessionTable {
-    limit: usize,
+    budget: Budget,
     idle_timeout: Duration,
     shards: Box<[Mutex<HashMap<SessionKey, Entry>>]>,
-    ages: Mutex<Ages>,
+    inserted: AtomicUsize,
     sweeper: OnceLock<AbortOnDropHandle<()>>,
 }
 
 struct Entry {
     session: Arc<Session>,
     principal: Option<Principal>,
-}
-
-/// Finds the longest idle session. A call does not touch this, so a time in it may be too early,
-/// and is corrected when it comes to the top.
-#[derive(Default)]
-struct Ages {
-    oldest_first: BinaryHeap<Reverse<(Instant, SessionKey)>>,
-    count: usize,
+    /// How many were inserted before it.
+    number: usize,
+    charge: Charge,
+    offered: Instant,
 }
 
 impl SessionTable {
-    pub(crate) fn new(settings: &SessionSettings) -> Arc<Self> {
+    pub(crate) fn new(settings: &SessionSettings, budget: Budget) -> Arc<Self> {
         Arc::new(Self {
-            limit: settings.max_sessions,
+            budget,
             idle_timeout: settings.idle_timeout,
             shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
-            ages: Mutex::default(),
+            inserted: AtomicUsize::new(0),
             sweeper: OnceLock::new(),
         })
     }
@@ -64,36 +67,34 @@ impl SessionTable {
         self.sweeper.get_or_init(|| {
             AbortOnDropHandle::new(tokio::spawn(sweep(Arc::downgrade(self), self.idle_timeout)))
         });
-        let now = Instant::now();
-        // Sessions hold an author's values, so they are dropped after the locks, which come later.
-        let _dropped;
-        let mut ages = lock(&self.ages);
-        _dropped = self.shrink(&mut ages, now, self.limit.saturating_sub(1));
-        if ages.count >= self.limit {
-            return Err(ErrorObject::internal(format!(
-                "Too many sessions: the limit is {}, and all are busy. Try again later, or raise \
-                 `max_sessions`.",
-                self.limit
-            )));
-        }
+        let mut charge = self.budget.charge_to(principal.map(Principal::id));
+        let size = session.state().size();
+        charge.try_resize(size)?;
         let mut shard = lock(self.shard(key));
         let entry = shard.entry(key).or_insert_with(|| {
-            ages.oldest_first.push(Reverse((now, key)));
-            ages.count += 1;
             session.set_key(key);
-            Entry { session, principal: principal.cloned() }
+            let number = self.inserted.fetch_add(1, Ordering::Relaxed);
+            let principal = principal.cloned();
+            Entry { session, principal, number, charge, offered: Instant::now() }
         });
+        self.offer(key, entry);
         Ok(InUse::new(entry.session.clone()))
     }
 
     /// The session with that key, if it is alive and is this `principal`'s.
-    pub(super) fn find(&self, key: SessionKey, principal: Option<&Principal>) -> Option<InUse> {
-        let shard = lock(self.shard(key));
-        let entry = shard.get(&key)?;
-        let has_expired =
-            entry.session.idle_since().is_some_and(|since| since.elapsed() >= self.idle_timeout);
-        if has_expired || entry.principal.as_ref() != principal {
+    pub(super) fn find(
+        self: &Arc<Self>,
+        key: SessionKey,
+        principal: Option<&Principal>,
+    ) -> Option<InUse> {
+        let mut shard = lock(self.shard(key));
+        let entry = shard.get_mut(&key)?;
+        let now = Instant::now();
+        if self.has_expired(entry, now) || entry.principal.as_ref() != principal {
             return None;
+        }
+        if now >= entry.offered + RENEW_OFFER_AFTER {
+            self.offer(key, entry);
         }
         Some(InUse::new(entry.session.clone()))
     }
@@ -109,6 +110,24 @@ impl SessionTable {
             Some(session) => Ok(session),
             None => self.insert(key, make(), principal),
         }
+    }
+
+    /// Brings the charge of `session` up to date, after what it remembers has changed.
+    pub(crate) fn recount(self: &Arc<Self>, session: &Session) -> Result<(), OverBudget> {
+        let Some(key) = session.key() else { return Ok(()) };
+        let size = session.state().size();
+        let charged =
+            lock(self.shard(key)).get(&key).map(|it| (it.charge.bytes(), it.charge.another()));
+        let Some((old, mut growth)) = charged.filter(|(old, _)| *old != size) else {
+            return Ok(());
+        };
+        // Outside the lock, since making room takes the locks of the sessions that give way.
+        growth.try_resize(size.saturating_sub(old))?;
+        drop(growth);
+        if let Some(entry) = lock(self.shard(key)).get_mut(&key) {
+            entry.charge.set(size);
+        }
+        Ok(())
     }
 
     /// The session, whoever's it is. This does not count as using it.
@@ -131,46 +150,63 @@ impl SessionTable {
 
     /// Closes the session, and forgets it.
     pub(crate) fn remove(&self, key: SessionKey) {
-        let mut ages = lock(&self.ages);
-        let Some(entry) = lock(self.shard(key)).remove(&key) else { return };
-        ages.count -= 1;
-        if ages.oldest_first.len() > 2 * ages.count + SHARDS {
-            ages.oldest_first.retain(|Reverse((_, key))| lock(self.shard(*key)).contains_key(key));
+        let removed = lock(self.shard(key)).remove(&key);
+        if let Some(entry) = removed {
+            entry.session.close();
         }
-        drop(ages);
-        entry.session.close();
     }
 
     pub(crate) fn remove_idle(&self) {
-        let _dropped = self.shrink(&mut lock(&self.ages), Instant::now(), 0);
+        self.remove_where(|entry| entry.session.idle_since().is_some());
     }
 
-    /// Takes out the sessions that have expired, and then the longest idle until `most` are left.
-    fn shrink(&self, ages: &mut Ages, now: Instant, most: usize) -> Vec<Entry> {
-        let mut removed = Vec::new();
-        let mut busy = Vec::new();
-        while let Some(&Reverse((noted, key))) = ages.oldest_first.peek()
-            && (ages.count > most || now - noted >= self.idle_timeout)
-        {
-            ages.oldest_first.pop();
-            let mut shard = lock(self.shard(key));
-            let Some(entry) = shard.get(&key) else { continue };
-            match entry.session.idle_since() {
-                None => busy.push(Reverse((now, key))),
-                Some(since) if since > noted => ages.oldest_first.push(Reverse((since, key))),
-                Some(_) => {
-                    removed.extend(shard.remove(&key));
-                    ages.count -= 1;
-                }
-            }
+    fn remove_where(&self, must_go: impl Fn(&Entry) -> bool) {
+        for shard in &self.shards {
+            // Sessions hold an author's values, so they are dropped after the lock.
+            let _removed: Vec<_> = lock(shard).extract_if(|_, entry| must_go(entry)).collect();
         }
-        ages.oldest_first.extend(busy);
-        removed
+    }
+
+    fn has_expired(&self, entry: &Entry, now: Instant) -> bool {
+        entry.session.idle_since().is_some_and(|since| now - since >= self.idle_timeout)
+    }
+
+    /// Makes `entry` the last of its kind to give way.
+    fn offer(self: &Arc<Self>, key: SessionKey, entry: &mut Entry) {
+        let standing = standing(&entry.session);
+        let table = Arc::downgrade(self);
+        entry.offered = Instant::now();
+        entry.charge.offer(standing, move || {
+            table.upgrade().is_none_or(|table| table.give_way(key, standing))
+        });
+    }
+
+    fn give_way(self: &Arc<Self>, key: SessionKey, offered_as: Standing) -> bool {
+        let mut shard = lock(self.shard(key));
+        let Some(entry) = shard.get_mut(&key) else { return true };
+        if standing(&entry.session) != offered_as {
+            self.offer(key, entry);
+            return false;
+        }
+        let newer = self.inserted.load(Ordering::Relaxed) - entry.number;
+        let is_new = offered_as == Standing::Unattended
+            && newer <= self.budget.limit() / BUDGET_PER_NEW_SESSION
+            && entry.offered.elapsed() < TIME_TO_FIRST_USE;
+        if is_new || entry.session.idle_since().is_none() {
+            return false;
+        }
+        let _removed = shard.remove(&key);
+        drop(shard);
+        true
     }
 
     fn shard(&self, key: SessionKey) -> &Mutex<HashMap<SessionKey, Entry>> {
         &self.shards[usize::from(key.0[0]) % SHARDS]
     }
+}
+
+fn standing(session: &Session) -> Standing {
+    if session.was_used() { Standing::Idle } else { Standing::Unattended }
 }
 
 /// Drops sessions soon after they expire, so that what they hold is let go even on a quiet server.
@@ -179,6 +215,7 @@ async fn sweep(table: Weak<SessionTable>, idle_timeout: Duration) {
     loop {
         tokio::time::sleep(pause).await;
         let Some(table) = table.upgrade() else { return };
-        let _dropped = table.shrink(&mut lock(&table.ages), Instant::now(), usize::MAX);
+        let now = Instant::now();
+        table.remove_where(|entry| table.has_expired(entry, now));
     }
 }

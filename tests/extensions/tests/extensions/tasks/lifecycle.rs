@@ -160,20 +160,23 @@ async fn past_max_running_a_call_is_refused_until_a_task_ends() {
 
 #[tokio::test(start_paused = true)]
 async fn a_full_store_refuses_a_task_before_its_body_and_fails_one_whose_result_is_too_large() {
-    let tasks = Tasks::new().store(MemoryStore::new().max_size(2048)).ttl(60 * SECOND);
-    let (server, signals) = shop(tasks);
-    let large = Tool::new("large", || async { "x".repeat(4096) }).task();
-    let client = connect(server.tool(large)).await;
+    let (server, signals) = shop(Tasks::new());
+    let large = Tool::new("large", || async { "x".repeat(1 << 20) }).task();
+    let server = server.tool(large).memory_budget(1 << 20).build().unwrap();
+    let client = Client::builder("host", "1.0").extension(TasksClient::new());
+    let client = client.connect(server.clone()).await.unwrap();
 
     let lost = refusal(client.call_tool("large", ()).await);
     documented(PAGE, "The task ran, but its result could not be kept. …", lost);
     signals.finish.notify_one();
+    let mut others = server.budget().charge_to(None);
+    others.resize(900 << 10);
     let full = refusal(client.call_tool("work", ()).await);
-    assert!(full.message.contains("`MemoryStore::max_size`"));
+    assert!(full.message.contains("`memory_budget`"));
     documented(PAGE, "The task was not started. …", full);
 
     // The signal is still there to be taken, so the refused call's body did not run.
-    tokio::time::sleep(60 * SECOND).await;
+    drop(others);
     assert_eq!(client.call_tool("work", ()).await.unwrap().text(), "Done.");
 }
 

@@ -1,4 +1,4 @@
-//! Version 1 of the values that only Redis itself holds: a spent flow, the epoch and a task's hash.
+//! Each version of the values that only Redis itself holds: a spent flow, the epoch and a task's hash.
 //! A sample here may never be edited: a new format gets new ones beside these.
 
 use std::collections::BTreeMap;
@@ -27,9 +27,13 @@ async fn spent_flow(redis: &Redis, admin: &mut Admin) -> Result<()> {
         "a spent flow of version 1 was spent again"
     );
 
-    redis.spend("old:spent:b.0", LONG).await?;
-    let written: String = admin.run("GET compere:old:spent:b.0").await?;
-    ensure!(written == "1", "a spent flow is now written as {written:?}");
+    admin.run_words::<()>(&["SET", "compere:old:spent:b.0", "2 00ff", "EX", "60"]).await?;
+    let read = redis.claimant("old:spent:b.0").await?;
+    ensure!(read.as_deref() == Some("00ff"), "a spent flow of version 2 reads as {read:?}");
+
+    redis.claim("old:spent:c.0", "00ff", LONG).await?;
+    let written: String = admin.run("GET compere:old:spent:c.0").await?;
+    ensure!(written == "2 00ff", "a spent flow is now written as {written:?}");
     Ok(())
 }
 

@@ -5,6 +5,8 @@
 //! in any case after ten minutes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -30,8 +32,12 @@ const REST: Duration = Duration::from_millis(50);
 struct Counts {
     era: String,
     confirmed: Vec<String>,
-    /// Last rounds that were sent again and refused.
+    /// Last rounds that were sent again, and got the first result.
+    repeated: usize,
+    /// Those that were refused, as when the key or the record of the first is gone.
     refused: usize,
+    /// Bookings that the user agreed to, and that were not reported as made.
+    unreported: usize,
     /// How often each error came.
     errors: BTreeMap<String, usize>,
     hanging: usize,
@@ -41,6 +47,8 @@ struct Guest {
     client: Client,
     name: String,
     tries: usize,
+    /// Whether the user has agreed to the booking in hand.
+    has_agreed: Arc<AtomicBool>,
     counts: Counts,
     /// The last round of the phase's first booking, to send again when all else has happened.
     keepsake: Option<Paused<CallToolResult>>,
@@ -70,14 +78,19 @@ pub(crate) async fn visit(url: &str, eras: &[&str]) -> Result<()> {
 
 impl Guest {
     async fn new(url: &str, era: &str, number: usize) -> Result<Self> {
+        let has_agreed = Arc::new(AtomicBool::new(false));
+        let noted = has_agreed.clone();
         let client = Client::builder("guest", "1.0")
             .protocol_versions(ProtocolVersion::named(era).context("no such revision")?)
-            .on_elicitation(|_| async {
-                sleep(THINKING).await;
-                Ok(ElicitResult::accept(json!({ "confirm": true })))
+            .on_elicitation(move |_| {
+                noted.store(true, Ordering::Relaxed);
+                async {
+                    sleep(THINKING).await;
+                    Ok(ElicitResult::accept(json!({ "confirm": true })))
+                }
             });
         let (client, name) = (client.connect(url).await?, format!("guest-{number}"));
-        Ok(Self { client, name, tries: 0, counts: Counts::default(), keepsake: None })
+        Ok(Self { client, name, tries: 0, has_agreed, counts: Counts::default(), keepsake: None })
     }
 
     /// Books until one booking is confirmed.
@@ -106,6 +119,14 @@ impl Guest {
     /// Tries one new table, and says whether it was confirmed.
     async fn book(&mut self) -> bool {
         sleep(REST).await;
+        let is_confirmed = self.try_to_book().await;
+        if self.has_agreed.swap(false, Ordering::Relaxed) && !is_confirmed {
+            self.counts.unreported += 1;
+        }
+        is_confirmed
+    }
+
+    async fn try_to_book(&mut self) -> bool {
         self.tries += 1;
         let table = format!("{}-{}", self.name, self.tries);
         let call = self.client.call_tool("book_table", json!({ "table": table }));
@@ -116,6 +137,7 @@ impl Guest {
             Err(_) => return self.count(None, false),
         };
         sleep(THINKING).await;
+        self.has_agreed.store(true, Ordering::Relaxed);
         // Every third last round goes out twice at once, and so to two replicas.
         let copies = if self.tries.is_multiple_of(3) { 2 } else { 1 };
         let outcomes = join_all((0..copies).map(|_| timeout(HANGING, self.answer(&paused)))).await;
@@ -146,10 +168,15 @@ impl Guest {
             Some(Err(error)) => error.to_string(),
         };
         if let Some(table) = text.strip_prefix("Booked ") {
-            self.counts.confirmed.push(table.trim_end_matches('.').into());
+            let table = table.trim_end_matches('.').to_owned();
+            match self.counts.confirmed.contains(&table) {
+                true => self.counts.repeated += 1,
+                false => self.counts.confirmed.push(table),
+            }
             return true;
         }
-        match is_copy && text.starts_with("Invalid or expired requestState") {
+        let refusals = ["Invalid or expired requestState", "This action has already started"];
+        match is_copy && refusals.iter().any(|refusal| text.starts_with(refusal)) {
             true => self.counts.refused += 1,
             false => *self.counts.errors.entry(text).or_default() += 1,
         }

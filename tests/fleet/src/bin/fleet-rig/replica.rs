@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use compere::http::Listener;
-use compere::server::Fleet;
+use compere::server::{Fleet, ServerBuilder};
 use compere::{Ask, HandlerError, Server, State, ToolError, tool};
 use compere_ext_tasks::AsTask;
 use compere_redis::{FromEnv, tasks_from_env};
@@ -37,15 +37,18 @@ async fn simmer() {
     std::future::pending().await
 }
 
-pub(crate) async fn serve(address: &str) -> anyhow::Result<()> {
+pub(crate) fn bistro() -> anyhow::Result<ServerBuilder> {
     let ledger = File::options().create(true).append(true).open(std::env::var("LEDGER")?)?;
-    let server = Server::builder(NAME, "1.0")
+    Ok(Server::builder(NAME, "1.0")
         .fleet(Fleet::from_env())
         .extension(tasks_from_env(NAME)?.lease(Duration::from_secs(6)))
         .state(Arc::new(ledger))
         .tool(book_table)
-        .tool(simmer().task())
-        .build()?;
+        .tool(simmer().task()))
+}
+
+pub(crate) async fn serve(bistro: ServerBuilder, address: &str) -> anyhow::Result<()> {
+    let server = bistro.build()?;
     let listener = Listener::bind(address).await?.shutdown_delay(Duration::from_secs(1));
     listener.serve(compere::http::service(server)).await;
     Ok(())

@@ -60,3 +60,9 @@ pub(crate) fn protocol_error<T: std::fmt::Debug>(outcome: Result<T, Error>) -> E
         other => panic!("expected a protocol error, got {other:?}"),
     }
 }
+
+/// Has all that can give way do so, as the largest request that the budget allows would.
+pub(crate) fn make_room(server: &compere::Server) {
+    let budget = server.budget();
+    let _ = budget.charge_to(None).try_resize(budget.limit() / 8 * 7);
+}

@@ -16,7 +16,7 @@ pub(super) async fn reproduce() -> Vec<String> {
         (server().limits(limits.max_nesting(1)), ping.clone()),
         (server().limits(limits.max_batch(1)), json!([ping, ping])),
         (server().limits(limits.max_calls_in_flight(0)), initialize(LEGACY)),
-        (server().max_sessions(0), initialize(LEGACY)),
+        (server().memory_budget(0), initialize(LEGACY)),
         (server().max_listen_streams(0), listen.clone()),
         (server().max_subscriptions(0), listen.clone()),
         (server().max_uri_length(1), listen.clone()),
@@ -27,5 +27,9 @@ pub(super) async fn reproduce() -> Vec<String> {
         let web = if message == listen { web.mirroring(&message) } else { web };
         texts.push(web.post(message).await.error_text().await);
     }
+    let rows = json!({ "rows": vec![json!({ "a": 0 }); 20_000] });
+    let bulky = modern(1, "tools/call", json!({ "name": "buy", "arguments": { "order": rows } }));
+    let answer = Wire::start(shop(&Runs::default())).ask(bulky).await;
+    texts.push(answer["result"]["content"][0]["text"].as_str().unwrap_or(&answer.to_string()).into());
     texts
 }

@@ -27,9 +27,17 @@ pub(super) async fn reproduce() -> Vec<String> {
         failure(call(absent, &shop(&runs).round_timeout(Duration::from_millis(1)).build().unwrap(), "buy").await),
         failure(call(agreeing(), &server, "restless").await),
     ];
-    for small in [shop(&runs).max_rounds(0), shop(&runs).max_state_size(1), shop(&runs).max_spent_flows(0)] {
+    for small in [shop(&runs).max_rounds(0), shop(&runs).max_state_size(1), shop(&runs).fleet(without_store())] {
         texts.push(failure(call(agreeing(), &small.build().unwrap(), "buy").await));
     }
+
+    let wordy = compere::Tool::new("wordy", || async { "x".repeat(300_000) }).resolver(confirm);
+    let web = Web::start(shop(&runs).tool(wordy));
+    let mut round = json!({ "name": "wordy", "inputResponses": { "pay": yes() } });
+    let send = async |round: &Value| web.post_modern(modern(1, "tools/call", round.clone())).await;
+    round["requestState"] = send(&round).await.message().await["result"]["requestState"].take();
+    send(&round).await;
+    texts.push(send(&round).await.error_text().await);
 
     let sessionless = Web::with(shop(&runs), |http| http.sessionless());
     texts.push(sessionless.post(request(1, "tools/call", json!({ "name": "buy" }))).await.error_text().await);
@@ -43,4 +51,10 @@ pub(super) async fn reproduce() -> Vec<String> {
 
 async fn changing(ask: Ask, State(runs): State<Runs>) -> Result<(), compere::HandlerError> {
     ask.confirm("pay", format!("Pay order {}?", runs.add())).await
+}
+
+fn without_store() -> compere::server::Fleet {
+    let store = compere::server::backend::MemoryBackend::default();
+    store.set_down(true);
+    compere::server::Fleet::with_keys([[7; 32]]).spent_flows(store)
 }

@@ -44,6 +44,8 @@ pub(super) async fn reproduce() -> Vec<String> {
         .extension(Extension::new("com.example/a"))
         .extension(Extension::new("cache"));
     let mut texts = faulty.build().unwrap_err().faults().to_vec();
+    let unguarded = shop(&Runs::default()).fleet(Fleet::with_keys([[7; 32]]));
+    texts.extend_from_slice(unguarded.build().unwrap_err().faults());
 
     let dotted = Server::builder("s", "1").tool(tool("files.read")).build().unwrap();
     texts.push(message_of(&logs.take()).into());

@@ -1,0 +1,64 @@
+//! Redis stays within its budget, and a careless caller costs another nothing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use compere_ext_tasks::TaskStore;
+use compere_redis::Redis;
+use compere_server::backend::{Sessions, SpentFlows, StoreError, Streams};
+
+use crate::backend::Admin;
+
+const BUDGET: usize = 2 << 20;
+const LONG: Duration = Duration::from_secs(60);
+
+pub(crate) async fn check(url: &str, admin: &mut Admin) -> Result<()> {
+    let redis = Redis::new(url)?.timeout(LONG).memory_budget(BUDGET);
+    let before = used_memory(admin).await?;
+    sessions(&redis).await?;
+    let text = "x".repeat(20_000);
+    for index in 0..200 {
+        redis.append(&format!("busy:stream:{index}"), Some(&text), LONG).await?;
+        redis.set_note(&format!("busy:note:{index}"), &text, LONG).await?;
+    }
+    ensure!(redis.note("busy:note:199").await?.is_some(), "the newest note gave way");
+    tasks(&redis, &text).await?;
+    ensure!(redis.spend("busy:spent:a.0", LONG).await?, "there is no room for a confirmation");
+    let held = used_memory(admin).await?.saturating_sub(before);
+    ensure!(held < 2 * BUDGET, "a budget of {BUDGET} bytes takes {held}");
+    Ok(())
+}
+
+async fn sessions(redis: &Redis) -> Result<()> {
+    let row = |owner: &str| BTreeMap::from([("owner".to_owned(), owner.to_owned())]);
+    redis.create("busy:session:unused", &row("another"), LONG).await?;
+    redis.create("busy:session:used", &row("careless"), LONG).await?;
+    redis.load("busy:session:used", LONG).await?;
+    for index in 0..5000 {
+        redis.create(&format!("busy:session:{index}"), &row("careless"), LONG).await?;
+    }
+    for (name, stays) in [("unused", true), ("used", true), ("0", false), ("4999", true)] {
+        let is_there = redis.load(&format!("busy:session:{name}"), LONG).await?.is_some();
+        ensure!(is_there == stays, "whether the session {name} is there: {is_there}");
+    }
+    Ok(())
+}
+
+async fn tasks(redis: &Redis, record: &str) -> Result<()> {
+    let tasks = redis.tasks("busy");
+    let mut outcome = Ok(());
+    for index in 0..200 {
+        outcome = tasks.create(&index.to_string(), record, LONG, LONG).await;
+    }
+    ensure!(matches!(outcome, Err(StoreError::Full(_))), "running tasks gave way: {outcome:?}");
+    tasks.release("0").await?;
+    tasks.create("next", record, LONG, LONG).await.context("a fetched result kept its room")?;
+    ensure!(tasks.load("1").await?.is_some(), "a running task gave way");
+    Ok(())
+}
+
+async fn used_memory(admin: &mut Admin) -> Result<usize> {
+    let info: redis::InfoDict = admin.run("INFO memory").await?;
+    info.get("used_memory").context("INFO has no used_memory")
+}
