@@ -98,4 +98,4 @@ local function make_room(bytes)
   return true
 end
 
-local FULL = redis.error_reply('FULL')
+local FULL = redis.error_reply('FULL its share of the budget is used')

@@ -13,10 +13,18 @@ use redis::Cmd;
 use crate::ledger::counted;
 use crate::{Redis, millis, name, script};
 
-/// Makes a script that has the key of the index as `index`.
+/// Makes a script that has the key of the index as `index`, and the time as `now()`.
 macro_rules! indexed {
     ($body:literal) => {
-        concat!("local index = string.match(KEYS[1], '^[^:]*:[^:]*:') .. 'index-of-spent'", $body)
+        concat!(
+            "
+local index = string.match(KEYS[1], '^[^:]*:[^:]*:') .. 'index-of-spent'
+local function now()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end",
+            $body
+        )
     };
 }
 
@@ -64,19 +72,19 @@ return epoch"
 const CLAIMANT: &str = indexed!(
     "
 redis.call('DEL', index .. ':none')
-return redis.call('GET', KEYS[1]) or redis.call('ZSCORE', index, KEYS[1]) and '1'"
+local is_indexed = tonumber(redis.call('ZSCORE', index, KEYS[1]) or 0) > now()
+return redis.call('GET', KEYS[1]) or is_indexed and '1'"
 );
 
 /// Gives the value that the key has. A key and its entry in the index take some 300 bytes.
 const CLAIM: &str = indexed!(
     "
 local value, keep, share = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local now = now()
 local first = redis.call('GET', KEYS[1])
 if not first and tonumber(redis.call('ZSCORE', index, KEYS[1]) or 0) > now then return '1' end
 if not first and redis.call('ZCOUNT', index, now, '+inf') * 300 >= share then
-  return redis.error_reply('FULL')
+  return redis.error_reply('FULL its share of the budget is used')
 end
 keep = math.max(keep, redis.call('PTTL', KEYS[1]))
 redis.call('SET', KEYS[1], first or value, 'PX', keep)

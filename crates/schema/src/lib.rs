@@ -7,6 +7,8 @@ mod chains;
 mod convert;
 mod decode;
 #[cfg(feature = "validation")]
+mod dense;
+#[cfg(feature = "validation")]
 mod effort;
 #[cfg(feature = "validation")]
 mod explain;

@@ -3,10 +3,12 @@
 use compere_types::{JsonObject, RawJson};
 #[cfg(feature = "validation")]
 use {
+    crate::dense::{Dense, Document, is_dense},
     crate::parted::Parted,
     compere_types::{TreeLimit, excerpt},
     jsonschema::json::JsonText,
     serde_json::Value,
+    std::sync::OnceLock,
 };
 
 use crate::{SchemaError, Violation};
@@ -29,6 +31,11 @@ pub struct Validator {
     schema: JsonObject,
     #[cfg(feature = "validation")]
     compiled: jsonschema::Validator<JsonText>,
+    /// Compiled when the first dense text comes.
+    #[cfg(feature = "validation")]
+    for_dense: OnceLock<Result<jsonschema::Validator<Dense>, SchemaError>>,
+    #[cfg(feature = "validation")]
+    formats: Formats,
     #[cfg(feature = "validation")]
     depth_limit: Option<usize>,
     #[cfg(feature = "validation")]
@@ -51,19 +58,26 @@ impl Validator {
     /// references that go on too long or in a circle.
     pub fn new(schema: JsonObject, formats: Formats) -> Result<Self, SchemaError> {
         let depth_limit = crate::chains::depth_limit(&schema)?;
-        let compiled = jsonschema::options_for::<JsonText>()
-            .offline()
-            .should_validate_formats(formats == Formats::Check)
-            .build(&schema.clone().into())
-            .map_err(|error| SchemaError(crate::explain::schema_fault(&error)))?;
-        Ok(Self { branches: crate::effort::branches(&schema), schema, compiled, depth_limit })
+        let (compiled, branches) = (compile(&schema, formats)?, crate::effort::branches(&schema));
+        Ok(Self { schema, compiled, for_dense: OnceLock::new(), formats, depth_limit, branches })
     }
 
     /// Whether `json` fits.
     pub fn is_valid(&self, json: &RawJson) -> bool {
-        self.check_size(json).is_ok()
-            && JsonText::parse(json.as_str().as_bytes())
-                .is_ok_and(|document| self.compiled.is_valid(document.root()))
+        self.fits(json).unwrap_or(false)
+    }
+
+    /// Gives an error if that cannot be found out.
+    fn fits(&self, json: &RawJson) -> Result<bool, Violation> {
+        self.check_size(json)?;
+        if is_dense(json.as_str()) {
+            let compiled = self.for_dense.get_or_init(|| compile(&self.schema, self.formats));
+            let compiled = compiled.as_ref().map_err(|fault| Violation(fault.to_string()))?;
+            return Ok(compiled.is_valid(Document::new(json.as_str())?.root()));
+        }
+        let document = JsonText::parse(json.as_str().as_bytes())
+            .map_err(|error| Violation(compere_types::describe_json_error(&error)))?;
+        Ok(self.compiled.is_valid(document.root()))
     }
 
     fn check_size(&self, json: &RawJson) -> Result<(), Violation> {
@@ -84,13 +98,9 @@ impl Validator {
 
     /// Checks `json`, and says how it does not fit.
     pub fn check(&self, json: &RawJson) -> Result<(), Violation> {
-        self.check_size(json)?;
-        let document = JsonText::parse(json.as_str().as_bytes())
-            .map_err(|error| Violation(compere_types::describe_json_error(&error)))?;
-        if self.compiled.is_valid(document.root()) {
+        if self.fits(json)? {
             return Ok(());
         }
-        drop(document);
         if TreeLimit::REQUEST.allows(json.as_str()) {
             return Err(self.explain(json, &[]).unwrap_or_else(too_many_paths));
         }
@@ -135,6 +145,18 @@ impl Validator {
         }
         (!lines.is_empty()).then(|| Violation(lines.join("; ")))
     }
+}
+
+#[cfg(feature = "validation")]
+fn compile<F: jsonschema::json::Json>(
+    schema: &JsonObject,
+    formats: Formats,
+) -> Result<jsonschema::Validator<F>, SchemaError> {
+    jsonschema::options_for::<F>()
+        .offline()
+        .should_validate_formats(formats == Formats::Check)
+        .build(&schema.clone().into())
+        .map_err(|error| SchemaError(crate::explain::schema_fault(&error)))
 }
 
 #[cfg(feature = "validation")]

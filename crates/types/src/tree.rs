@@ -36,12 +36,12 @@ impl TreeLimit {
 
     /// Whether the tree of `json` would be within the limit.
     pub fn allows(self, json: &str) -> bool {
-        json.len().saturating_mul(OBJECT) <= self.0 || excess(json) <= self.0
+        json.len().saturating_mul(OBJECT) <= self.0 || Self::excess(json) <= self.0
     }
 
     /// Takes what the tree of `json` needs out of the limit, if that much is left.
     pub fn take(&mut self, json: &str) -> bool {
-        let left = self.0.checked_sub(excess(json));
+        let left = self.0.checked_sub(Self::excess(json));
         self.0 = left.unwrap_or(self.0);
         left.is_some()
     }
@@ -57,19 +57,25 @@ impl TreeLimit {
             self.0 >> 20
         )))
     }
-}
 
-fn excess(json: &str) -> usize {
-    let size = |byte| match byte {
-        b'{' => OBJECT,
-        b'[' | b',' | b':' => PART,
-        _ => 0,
-    };
-    // The tree's strings take the text's length once.
-    structure(json.as_bytes())
-        .map(|(byte, _)| size(byte))
-        .sum::<usize>()
-        .saturating_sub(2 * json.len())
+    /// The limit, in bytes.
+    pub fn bytes(self) -> usize {
+        self.0
+    }
+
+    /// The bytes that the tree of `json` would take, beyond three times its length.
+    pub fn excess(json: &str) -> usize {
+        let size = |byte| match byte {
+            b'{' => OBJECT,
+            b'[' | b',' | b':' => PART,
+            _ => 0,
+        };
+        // The tree's strings take the text's length once.
+        structure(json.as_bytes())
+            .map(|(byte, _)| size(byte))
+            .sum::<usize>()
+            .saturating_sub(2 * json.len())
+    }
 }
 
 impl RawJson {

@@ -107,7 +107,9 @@ async fn main() -> Result<()> {
     }));
 
     let (site, mut rng) = (Site::start().await?, Rng::with_seed(1));
-    let idle = Level::now()?;
+    let mut idle = Level::now()?;
+    // The first session starts the one task that drops those which have expired.
+    idle.tasks += 1;
     load(&site, WARM_UP, &mut rng).await?;
     let warm = idle.regained(&site).await?;
     load(&site, time, &mut rng).await?;

@@ -10,6 +10,7 @@ use std::alloc::System;
 
 use cap::Cap;
 use compere::types::ProtocolVersion;
+use compere::{JsonSchema, schemars, tool};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -17,16 +18,16 @@ use crate::support::*;
 #[global_allocator]
 static HEAP: Cap<System> = Cap::new(System, 1 << 30);
 
-const SIZE: usize = 4 << 20;
+const SIZE: usize = 2 << 20;
 /// Stands for the bulk in a message.
 const BULK: &str = "@";
 
 /// Sends `message` with the bulk in it, and checks the peak until `handled` has completed.
 async fn check(wire: &Wire, message: &Value, handled: impl Future) {
-    let rows = format!("[{}0]", r#"{"a":0},"#.repeat(SIZE / 8));
+    let rows = format!(r#"[{}{{"a":0}}]"#, r#"{"a":0},"#.repeat(SIZE / 8));
     let text = message.to_string().replace(&json!(BULK).to_string(), &rows);
     let before = HEAP.allocated();
-    tokio::join!(wire.send(&text), handled);
+    tokio::join!(wire.send(&text), settles(handled));
     // The peak is of all the cases so far. The wire has a copy of its own.
     let taken = HEAP.max_allocated() - before - SIZE;
     assert!(taken <= 8 * SIZE, "{message} took {} times its size", taken / SIZE);
@@ -45,6 +46,7 @@ fn to_a_server() -> Vec<Value> {
         call(json!({ "name": "buy", "arguments": { "note": BULK } })),
         call(json!({ "name": "buy", "arguments": { "order": BULK } })),
         call(json!({ "name": "buy", "arguments": BULK })),
+        call(json!({ "name": "count", "arguments": { "rows": BULK, "note": "" } })),
         call(json!({ "name": "buy", "_meta": { "a": BULK } })),
         call(
             json!({ "name": "buy", "inputResponses": { "pay": { "action": "accept", "content": { "a": BULK } } } }),
@@ -72,18 +74,50 @@ fn to_a_client() -> Vec<Value> {
     ]
 }
 
+#[derive(serde::Deserialize, JsonSchema)]
+struct Row {
+    a: u8,
+}
+
+#[tool]
+async fn count(rows: Vec<Row>, _note: Value) -> usize {
+    rows.iter().filter(|row| row.a == 0).count()
+}
+
+/// Answers each list of tools, until another request comes.
+async fn next_call(wire: &Wire) -> Value {
+    loop {
+        let request = wire.receive().await;
+        if request["method"] != "tools/list" {
+            return request;
+        }
+        wire.send(result_for(&request, json!({ "tools": [] }))).await;
+    }
+}
+
 #[tokio::test]
 async fn bulk_is_kept_as_text_or_refused() {
     for message in to_a_server() {
-        let wire = Wire::start(shop(&Runs::default()));
-        check(&wire, &message, wire.line()).await;
+        let wire = Wire::start(shop(&Runs::default()).tool(count));
+        check(&wire, &message, async {
+            let answer = wire.line().await.unwrap();
+            let is_typed = message["params"]["name"] == "count";
+            assert!(!is_typed || answer.contains("262145"), "typed bulk was refused: {answer}");
+        })
+        .await;
     }
     for mut message in to_a_client() {
         let client = client().accept_unchecked_output();
         let (wire, client) = Wire::from(client, ProtocolVersion::LATEST).await;
         let call = tokio::spawn(client.call_tool("t", ()).into_future());
         message["jsonrpc"] = "2.0".into();
-        message["id"] = wire.receive().await["id"].take();
-        check(&wire, &message, call).await;
+        message["id"] = next_call(&wire).await["id"].take();
+        let answered = async {
+            tokio::select! {
+                _ = call => {}
+                _ = next_call(&wire) => {}
+            }
+        };
+        check(&wire, &message, answered).await;
     }
 }

@@ -2,6 +2,7 @@
 #![cfg(feature = "validation")]
 
 mod conversion;
+mod dense;
 mod portable;
 mod validation;
 

@@ -215,7 +215,7 @@ async fn losing_answers(server: ServerBuilder) -> String {
     };
     let app =
         axum::Router::new().nest_service("/mcp", compere::http::service(server.build().unwrap()));
-    serve_app(app.layer(axum::middleware::from_fn(lose))).await
+    serve_app(app.layer(axum::middleware::from_fn(lose))).await + "/mcp"
 }
 
 #[tokio::test]

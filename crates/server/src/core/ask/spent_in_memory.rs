@@ -43,6 +43,8 @@ impl Entries {
     fn remove(&mut self, key: &str) -> Option<Entry> {
         let (key, entry) = self.by_key.remove_entry(key)?;
         self.expiries.remove(&(entry.expires, key));
+        // The budget does not count room that is empty.
+        self.by_key.shrink_to(4 * self.by_key.len());
         Some(entry)
     }
 

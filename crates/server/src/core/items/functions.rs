@@ -6,18 +6,22 @@ use std::sync::Arc;
 
 use compere_schema::UnknownKeys;
 use compere_transport::BoxFuture;
-use compere_types::{ErrorObject, JsonObject, RawJson};
+use compere_types::{ErrorObject, JsonObject, Principal, RawJson};
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use super::arguments::Arguments;
+use super::trees::FreeArguments;
 use super::{Access, Setup};
 use crate::core::handler::extract::TypeTag;
 use crate::core::handler::{HEAVY, off_runtime};
 use crate::core::middleware::BoxedLayer;
 use crate::core::{
-    Call, Executing, Handler, HandlerError, Needs, Next, Output, Reply, Resolving, ask,
+    Call, Charge, Executing, Handler, HandlerError, Needs, Next, Output, Reply, Resolving, ask,
 };
+
+/// The trees of arguments up to this length fit in what any call is charged.
+const LIGHT: usize = 256;
 
 pub(crate) type Started<T> = Result<BoxFuture<'static, Result<T, HandlerError>>, HandlerError>;
 pub(crate) type Start<T> = Box<dyn Fn(&Call) -> Started<T> + Send + Sync>;
@@ -45,6 +49,7 @@ pub(crate) struct Functions {
     pub(crate) is_repeatable: bool,
     needs_round: bool,
     arguments: Arc<Arguments>,
+    free_arguments: Option<Arc<FreeArguments>>,
 }
 
 impl Declared {
@@ -152,6 +157,7 @@ impl Declared {
         + Sync
         + 'static,
     ) -> Next {
+        let free_arguments = FreeArguments::of(self.argument_schema(UnknownKeys::Accept).0);
         let resolver = self.resolver.map(|(resolver, _)| resolver);
         let needs_round = self.needs.round || resolver.is_some();
         let functions = Functions {
@@ -160,6 +166,7 @@ impl Declared {
             is_repeatable,
             needs_round,
             arguments: arguments.into(),
+            free_arguments: free_arguments.map(Arc::new),
         };
         let shared = Arc::new((functions, finish));
         let service = Next::new(move |mut call| {
@@ -198,6 +205,12 @@ impl Functions {
         } else {
             self.arguments.check(sent)?
         });
+        let _trees = match (&self.free_arguments, &call.arguments) {
+            (Some(free), Some(sent)) if sent.as_str().len() > LIGHT => {
+                Some(Box::pin(charge_for_trees(free.clone(), sent.clone(), call)).await?)
+            }
+            _ => None,
+        };
         if self.needs_round || call.params().fields.get("requestState").is_some() {
             // Boxed, so that a plain call's future does not carry the room for this.
             return Box::pin(ask::run_round(self, call, claim)).await;
@@ -211,6 +224,21 @@ impl Functions {
             reply => Ok(reply),
         }
     }
+}
+
+async fn charge_for_trees(
+    free: Arc<FreeArguments>,
+    sent: RawJson,
+    call: &Call,
+) -> Result<Box<Charge>, HandlerError> {
+    let size = if sent.as_str().len() > HEAVY {
+        off_runtime(move || free.size_in(&sent)).await?
+    } else {
+        free.size_in(&sent)?
+    };
+    let mut charge = call.core().budget().charge_to(call.principal().map(Principal::id));
+    charge.try_resize_for_call(size).map_err(ErrorObject::from)?;
+    Ok(Box::new(charge))
 }
 
 pub(super) fn required(schema: &JsonObject) -> impl Iterator<Item = &str> {

@@ -13,6 +13,7 @@ mod prompt;
 mod resource;
 mod run_once;
 mod tool;
+mod trees;
 
 use std::sync::Arc;
 

@@ -88,7 +88,7 @@ impl Logs {
         charge.set(bytes);
         let logs = Arc::downgrade(self);
         charge.offer(Standing::Unattended, move || {
-            logs.upgrade().is_none_or(|logs| lock(&logs.table).logs.remove(&key).is_some())
+            logs.upgrade().is_none_or(|logs| lock(&logs.table).give_way(key))
         });
         table.logs.insert(key, (log.clone(), Some(charge)));
         table.finished.push_back(Finished { key, at: Instant::now(), bytes });
@@ -98,13 +98,26 @@ impl Logs {
 }
 
 impl Table {
+    fn give_way(&mut self, key: LogKey) -> bool {
+        let was_there = self.logs.remove(&key).is_some();
+        self.trim(usize::MAX);
+        was_there
+    }
+
     fn trim(&mut self, most_bytes: usize) {
         while let Some(oldest) = self.finished.front()
-            && (self.finished_bytes > most_bytes || oldest.at.elapsed() > KEPT_FOR)
+            && (self.finished_bytes > most_bytes
+                || oldest.at.elapsed() > KEPT_FOR
+                || !self.logs.contains_key(&oldest.key))
         {
             self.logs.remove(&oldest.key);
             self.finished_bytes -= oldest.bytes;
             self.finished.pop_front();
+        }
+        // The budget does not count room that is empty.
+        self.logs.shrink_to(4 * self.logs.len());
+        if self.finished.capacity() > 8 * self.finished.len() {
+            self.finished.shrink_to(2 * self.finished.len());
         }
     }
 }

@@ -29,7 +29,7 @@ async fn each_change_is_announced_as_a_poll_would_show_it_beside_the_cores_chang
         assert!(notice.params.meta.get(meta::SUBSCRIPTION_ID).is_some());
         let (told, polled) = (notice.read::<TaskChanged>().unwrap(), task.get().await.unwrap());
         assert_eq!(told.status, status);
-        assert_eq!(without_meta(told), without_meta(polled));
+        assert_eq!(json!(without_meta(told)), json!(without_meta(polled)));
         signals.finish.notify_one();
     }
     server.publish(Change::Tools);

@@ -27,7 +27,7 @@ pub(super) async fn reproduce() -> Vec<String> {
         let web = if message == listen { web.mirroring(&message) } else { web };
         texts.push(web.post(message).await.error_text().await);
     }
-    let rows = json!({ "rows": vec![json!({ "a": 0 }); 20_000] });
+    let rows = json!({ "rows": vec![json!({ "a": 0 }); 60_000] });
     let bulky = modern(1, "tools/call", json!({ "name": "buy", "arguments": { "order": rows } }));
     let answer = Wire::start(shop(&Runs::default())).ask(bulky).await;
     texts.push(answer["result"]["content"][0]["text"].as_str().unwrap_or(&answer.to_string()).into());
