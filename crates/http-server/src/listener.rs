@@ -5,7 +5,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use compere_transport::BoxFuture;
@@ -22,7 +22,7 @@ use tokio_io_timeout::TimeoutWriter;
 use tower_service::Service;
 
 use crate::respond::{Refusal, Response};
-use crate::stall::{CONNECTION, Stall, Watched};
+use crate::stall::{Stall, Watched};
 use crate::{Error, HttpService, socket};
 
 /// A bound port, on which a service answers HTTP/1.1 at `/mcp`, and at the path of its OAuth
@@ -125,6 +125,7 @@ impl Listener {
         let graceful = GracefulShutdown::new();
         // Dropping these closes the connections that are left.
         let mut connections = JoinSet::new();
+        let closing = Arc::<AtomicUsize>::default();
         let crowded_at = socket::raise_limit_on_files() / 4 * 3;
         loop {
             service.0.is_crowded.store(connections.len() >= crowded_at, Ordering::Relaxed);
@@ -137,13 +138,13 @@ impl Listener {
                     Ok((stream, _)) => {
                         // Without this, a small answer can wait 40 ms for an acknowledgement.
                         let _ = stream.set_nodelay(true);
-                        let stall = Arc::new(Stall::default());
+                        let stall = Stall::new(closing.clone());
                         let mut stream = TimeoutWriter::new(Watched::new(stream, stall.clone()));
                         stream.set_timeout(Some(self.write_timeout));
                         let stream = TokioIo::new(Box::pin(stream));
                         let connection = http.serve_connection(stream, AtMcp(service.clone()));
                         let connection = graceful.watch(connection).inspect_err(log_broken);
-                        let task = connections.spawn(CONNECTION.scope(stall.clone(), connection));
+                        let task = connections.spawn(stall.clone().run(connection));
                         let _ = stall.task.set(task);
                     }
                     Err(error) => {

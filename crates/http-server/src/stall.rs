@@ -1,13 +1,15 @@
 //! Finds the connections whose client has stopped sending its body or reading its answer, so that
 //! what they hold can give way when the memory budget needs room.
 
+use std::future::poll_fn;
 use std::io;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use compere_server::{Charge, Standing};
+use compere_server::{Budget, Charge, Standing};
 use compere_transport::__private::lock;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::task::AbortHandle;
@@ -19,34 +21,83 @@ const PATIENCE: Duration = Duration::from_millis(250);
 tokio::task_local! {
     /// The connection that this task serves. Only a `Listener` sets it: in an app of someone else's,
     /// a connection is not ours to close.
-    pub(crate) static CONNECTION: Arc<Stall>;
+    static CONNECTION: Arc<Stall>;
 }
 
 /// Since when one connection has been waiting for its client.
-#[derive(Default)]
 pub(crate) struct Stall {
-    since: Mutex<Option<Instant>>,
+    state: Mutex<State>,
     pub(crate) task: OnceLock<AbortHandle>,
+    /// How many of the listener's connections have been told to close, and still hold their memory.
+    closing: Arc<AtomicUsize>,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Moving,
+    WaitingSince(Instant),
+    Closing,
 }
 
 impl Stall {
-    fn set_waiting(&self, is_waiting: bool) {
-        *lock(&self.since) = is_waiting.then(Instant::now);
+    pub(crate) fn new(closing: Arc<AtomicUsize>) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::new(State::Moving), task: OnceLock::new(), closing })
     }
 
-    fn close_if_stalled(&self) -> bool {
-        let is_stalled = lock(&self.since).is_some_and(|since| since.elapsed() >= PATIENCE);
-        let Some(task) = self.task.get().filter(|_| is_stalled) else { return false };
-        tracing::warn!("Closed a connection that had stalled, for room in `memory_budget`");
-        task.abort();
-        true
+    /// Runs `connection`, but never ahead of one that is closing, whose room it may be about to fill.
+    pub(crate) async fn run<F: Future>(self: Arc<Self>, connection: F) -> F::Output {
+        let _ended = Ended(&self);
+        let mut connection = pin!(CONNECTION.scope(self.clone(), connection));
+        poll_fn(|context| {
+            if self.closing.load(Ordering::Relaxed) > 0 {
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            connection.as_mut().poll(context)
+        })
+        .await
+    }
+
+    fn set_waiting(&self, is_waiting: bool) {
+        let mut state = lock(&self.state);
+        if !matches!(*state, State::Closing) {
+            *state = if is_waiting { State::WaitingSince(Instant::now()) } else { State::Moving };
+        }
+    }
+
+    fn close_if_stalled(&self, budget: &Budget) -> bool {
+        // Many small calls can end at once with large answers, which are counted whatever the room.
+        let patience = if budget.used() > budget.limit() { Duration::ZERO } else { PATIENCE };
+        let mut state = lock(&self.state);
+        match (*state, self.task.get()) {
+            (State::WaitingSince(since), Some(task)) if since.elapsed() >= patience => {
+                *state = State::Closing;
+                self.closing.fetch_add(1, Ordering::Relaxed);
+                drop(state);
+                tracing::warn!("Closed a connection that had stalled, for room in `memory_budget`");
+                task.abort();
+                true
+            }
+            (other, _) => matches!(other, State::Closing),
+        }
+    }
+}
+
+struct Ended<'a>(&'a Stall);
+
+impl Drop for Ended<'_> {
+    fn drop(&mut self) {
+        if let State::Closing = std::mem::replace(&mut *lock(&self.0.state), State::Moving) {
+            self.0.closing.fetch_sub(1, Ordering::Relaxed);
+        }
     }
 }
 
 /// Lets the current connection be closed to free `charge`, whenever it has stalled.
 pub(crate) fn offer(charge: &mut Charge) {
     if let Ok(stall) = CONNECTION.try_with(Arc::clone) {
-        charge.offer(Standing::Unattended, move || stall.close_if_stalled());
+        let budget = charge.budget().clone();
+        charge.offer(Standing::Unattended, move || stall.close_if_stalled(&budget));
     }
 }
 

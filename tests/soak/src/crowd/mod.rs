@@ -56,9 +56,9 @@ pub(crate) async fn check(time: Duration) -> Result<()> {
         let (sent, (visits, charged)) = tokio::try_join!(careless, visits).context(name)?;
         let peak = peak_memory(process)?;
         println!("{name:32}{sent:8}{visits:16}{:13}{:10}", charged / MIB, peak / MIB);
-        ensure!(peak <= 2 * BUDGET, "the server took more than twice its budget");
         most_charged = most_charged.max(charged);
     }
+    ensure!(peak_memory(process)? <= 2 * BUDGET, "the server took more than twice its budget");
     ensure!(most_charged > BUDGET / 2, "the load never came near the budget");
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! The server that the two clients share. Each has a token.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use compere::auth::{Protection, StaticTokens};
 use compere::http::{HttpService, Listener};
@@ -12,6 +14,8 @@ pub(super) const CARELESS: &str = "the-careless-clients-token";
 
 #[tool(read_only)]
 async fn fill(bytes: usize) -> String {
+    // So that many calls are let in before the first has its answer.
+    tokio::time::sleep(Duration::from_millis(50)).await;
     "x".repeat(bytes)
 }
 

@@ -210,6 +210,11 @@ impl Charge {
         lock(&self.budget.0.ledger).offer_mut(&self.owner, key).map_or(0, |offer| offer.bytes)
     }
 
+    /// The budget that it counts against.
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
     /// A new charge to the same caller, of no bytes yet.
     pub fn another(&self) -> Self {
         Self::new(self.budget.clone(), self.owner.clone())
