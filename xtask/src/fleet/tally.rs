@@ -13,11 +13,11 @@ use crate::interop::MODERN;
 pub(super) enum Promise {
     /// No table is booked twice.
     #[default]
-    NoRepeat,
+    AtMostOnce,
     /// Each booking that the user agreed to is made, and is reported as made.
-    NoLoss,
+    ExactlyOnce,
     /// No call fails.
-    NoError,
+    Unnoticed,
 }
 
 /// What the guests saw during one upset.
@@ -93,8 +93,11 @@ impl Tally {
         ensure!(self.missing == 0, "a confirmed booking is missing");
         for Phase { name, promise, repeated, unreported, errors, hanging, .. } in &self.phases {
             ensure!(*hanging == 0, "{name}: a call was left hanging");
-            ensure!(*promise < Promise::NoLoss || *unreported == 0, "{name}: a consent was lost");
-            ensure!(*promise < Promise::NoError || errors.is_empty(), "{name}: a call failed");
+            ensure!(
+                *promise < Promise::ExactlyOnce || *unreported == 0,
+                "{name}: a consent was lost"
+            );
+            ensure!(*promise < Promise::Unnoticed || errors.is_empty(), "{name}: a call failed");
             ensure!(*repeated > 0, "{name}: no resent round got the first result");
         }
         Ok(())
@@ -129,7 +132,8 @@ mod tests {
                 "confirmed": ["a"], "repeated": 1, "refused": 0, "unreported": 0, "errors": {}, "hanging": 0
             });
             guest[key] = value;
-            let phase = Phase::read("calm", Promise::NoError, &json!([guest]).to_string()).unwrap();
+            let phase =
+                Phase::read("calm", Promise::Unnoticed, &json!([guest]).to_string()).unwrap();
             let verdict = Tally::new(vec![phase], ledger).judge();
             assert_eq!(verdict.err().map(|error| error.to_string()).unwrap_or_default(), fault);
         }

@@ -23,7 +23,7 @@ pub(super) fn check(rig: &mut Rig) -> Result<()> {
     let _probing = rig.nginx.probe();
     for (name, program) in [("upgrade", new), ("roll back", old)] {
         replicas.program = program;
-        guests.phase(name, Promise::NoError, || {
+        guests.phase(name, Promise::Unnoticed, || {
             (0..3).try_for_each(|index| {
                 replicas.restart(rig, index)?;
                 wait_for_bookings(150)

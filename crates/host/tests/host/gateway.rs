@@ -1,8 +1,9 @@
 //! The servers of a config, as one.
 
 use compere::http::{Listener, service};
+use compere::server::{Next, from_fn};
 use compere::types::{Change, ProtocolVersion, SubscriptionFilter};
-use compere::{Call, Client, Server, Tool};
+use compere::{Call, Client, Resource, Server, Tool};
 use compere_host::{Config, Gateway, Remote, UpstreamState};
 use compere_testing::connect;
 use serde_json::json;
@@ -78,4 +79,43 @@ async fn a_name_is_listed_only_for_the_server_that_its_calls_reach() {
     let client = Client::connect(start(&[("a", &short), ("a_b", &long)]).await.1).await.unwrap();
     assert_eq!(names(&client).await, ["a_d", "a_b_c"]);
     assert_eq!(client.call_tool("a_b_c", ()).await.unwrap().text(), "a_b/c");
+}
+
+#[tokio::test]
+async fn a_read_goes_first_to_the_server_that_has_listed_its_scheme() {
+    let having = |uri: &str, text: &'static str| {
+        let resource = Resource::new(uri, "r", move || async move { text });
+        serve(Server::builder("s", "1.0").resource(resource).build().unwrap())
+    };
+    // Until its templates are listed, the first shows no sign of taking every URI.
+    let (greedy, own) =
+        (having("notes://{+any}", "greedy").await, having("notes://a", "own").await);
+    let client = Client::connect(start(&[("g", &greedy), ("n", &own)]).await.1).await.unwrap();
+    client.list_resources().await.unwrap();
+    assert_eq!(client.read_resource("notes://a").await.unwrap().text(), "own");
+    assert_eq!(client.read_resource("notes://b").await.unwrap().text(), "greedy");
+}
+
+#[tokio::test]
+async fn a_server_that_stops_answering_is_left_out_of_lists_until_it_answers() {
+    let (freeze, frozen) = tokio::sync::watch::channel(false);
+    let hold = from_fn(move |call: Call, next: Next| {
+        let mut frozen = frozen.clone();
+        async move {
+            drop(frozen.wait_for(|is_frozen| !is_frozen).await);
+            next.run(call).await
+        }
+    });
+    let fickle = Server::builder("f", "1.0").layer(hold).tool(Tool::new("t", || async {}));
+    let (fickle, steady) = (serve(fickle.build().unwrap()).await, serve(named("a", &["t"])).await);
+    let (gateway, server) = start(&[("f", &fickle), ("a", &steady)]).await;
+    let client = Client::connect(server).await.unwrap();
+    assert_eq!(names(&client).await, ["f_t", "a_t"]);
+    for (state, listed) in [(UpstreamState::Stalled, 1), (UpstreamState::Up, 2)] {
+        freeze.send_replace(state == UpstreamState::Stalled);
+        while gateway.states()["f"] != state {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        assert_eq!(names(&client).await.len(), listed);
+    }
 }

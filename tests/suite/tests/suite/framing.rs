@@ -363,3 +363,13 @@ proptest! {
         prop_assert_eq!(runtime.block_on(async { tokio::join!(read, write).0 }), expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn serving_fails_if_the_last_answers_are_never_read() {
+    let (wire, far) = Wire::new();
+    let wordy = Tool::new("wordy", || async { "x".repeat(1 << 20) });
+    let serving = tokio::spawn(serve(demo(&Gate::default()).tool(wordy).build().unwrap(), far));
+    wire.send(modern(1, "tools/call", json!({ "name": "wordy" }))).await;
+    wire.close().await;
+    assert_has(serving.await.unwrap().unwrap_err(), "did not read the last answers");
+}

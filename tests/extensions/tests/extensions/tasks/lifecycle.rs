@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use compere::types::{ErrorCode, ErrorObject, InputRequired, InputResponses, ProtocolVersion};
 use compere::{Tool, ToolError};
-use compere_ext_tasks::{ID, MemoryStore, check_store};
+use compere_ext_tasks::{CurrentTask, ID, MemoryStore, check_store};
 
 use super::*;
 use crate::support::{documented, over_http, refusal};
@@ -211,4 +211,29 @@ async fn a_shutdown_waits_for_tasks_and_fails_those_that_it_must_stop() {
     let stopped = "The server that ran this task stopped before it was done. Some of its work may have happened.";
     assert!(outcomes.contains(&(TaskStatus::Failed, Some(stopped.into()))), "{outcomes:?}");
     signals.stopped.notified().await;
+}
+
+#[tokio::test]
+async fn a_task_at_a_question_is_not_running_and_gives_way_after_one_that_was_fetched() {
+    let asks =
+        Tool::new(
+            "asks",
+            |task: CurrentTask| async move { task.ask().confirm("sure", "Sure?").await },
+        );
+    let quick = Tool::new("quick", || async { "x".repeat(300_000) });
+    let server = Server::builder("shop", "1.0").extension(Tasks::new().max_running(1));
+    let server = server.memory_budget(1 << 20).tool(asks.task()).tool(quick.task());
+    let server = server.build().unwrap();
+    let client = follower().connect(server.clone()).await.unwrap();
+    let waiting = start(&client, "asks").await;
+    until_status(&waiting, TaskStatus::InputRequired).await;
+    let fetched = start(&client, "quick").await;
+    until_status(&fetched, TaskStatus::Completed).await;
+
+    let take = |bytes| server.budget().charge_to(None).try_resize(bytes);
+    take(700_000).unwrap();
+    assert!(fetched.get().await.unwrap_err().to_string().contains("Task not found"));
+    assert_eq!(waiting.get().await.unwrap().status, TaskStatus::InputRequired);
+    take(900_000).unwrap();
+    until_status(&waiting, TaskStatus::Failed).await;
 }
