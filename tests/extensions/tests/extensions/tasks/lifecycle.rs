@@ -224,7 +224,8 @@ async fn a_task_at_a_question_is_not_running_and_gives_way_after_one_that_was_fe
     let server = Server::builder("shop", "1.0").extension(Tasks::new().max_running(1));
     let server = server.memory_budget(1 << 20).tool(asks.task()).tool(quick.task());
     let server = server.build().unwrap();
-    let client = follower().connect(server.clone()).await.unwrap();
+    let client = follower().capabilities(|all| all.with(&["elicitation"]));
+    let client = client.connect(server.clone()).await.unwrap();
     let waiting = start(&client, "asks").await;
     until_status(&waiting, TaskStatus::InputRequired).await;
     let fetched = start(&client, "quick").await;
