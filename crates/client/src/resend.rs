@@ -46,7 +46,14 @@ impl<T> PendingCall<T> {
                 answer => return answer,
             }
         }
-        Err(failure)
+        if let Error::Unreachable(_) = failure {
+            return Err(failure);
+        }
+        let lost = format!(
+            "the answer to a confirmed call was lost, so check whether it has run before you \
+             repeat it ({failure})"
+        );
+        Err(Error::closed(compere_transport::CloseReason::Lost, lost))
     }
 }
 

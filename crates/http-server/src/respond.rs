@@ -45,7 +45,12 @@ impl Refusal {
     }
 
     pub(crate) fn over_budget(over: OverBudget) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, over.into())
+        let status = if over.is_transient() {
+            StatusCode::SERVICE_UNAVAILABLE
+        } else {
+            StatusCode::BAD_REQUEST
+        };
+        Self::new(status, over.into())
     }
 
     pub(crate) fn with_id(self, id: RequestId) -> Self {

@@ -20,6 +20,11 @@ use crate::stall;
 /// Each this many bytes that arrive are progress, and earn the rest of the body another second.
 const STEP: usize = 64 << 10;
 
+/// What hyper's buffer for one connection grows to, as a long body passes through it.
+const READ_BUFFER: usize = 400 << 10;
+/// How long the rest of a body that was refused may stall.
+const AFTER_REFUSAL: Duration = Duration::from_secs(1);
+
 /// Reads `body`. If it is large, `charge` gives what counts its bytes for as long as they are kept.
 pub(crate) async fn read_body(
     body: impl Body<Data: Send, Error: fmt::Display>,
@@ -78,12 +83,17 @@ async fn gather<B: Body<Error: fmt::Display>>(
         gathered = gathered.and_then(|buffer| append(buffer, chunk, claimed, &mut charge));
         let earned = Duration::from_secs((length / STEP) as u64);
         let deadline = (started + earned).min(Instant::now()) + timeout;
-        next = timeout_at(deadline, next_chunk(body.as_mut()))
-            .await
-            .map_err(|_| too_slow(timeout))??;
+        let deadline =
+            if gathered.is_ok() { deadline } else { deadline.min(Instant::now() + AFTER_REFUSAL) };
+        next = match timeout_at(deadline, next_chunk(body.as_mut())).await {
+            Ok(chunk) => chunk?,
+            Err(_) if gathered.is_ok() => return Err(too_slow(timeout)),
+            Err(_) => None,
+        };
     }
     let gathered = gathered.map_err(Refusal::over_budget)?;
     charge.withdraw();
+    charge.resize(gathered.len());
     Ok(counted(gathered.freeze(), charge))
 }
 
@@ -97,7 +107,7 @@ fn append(
     let length = buffer.len() + chunk.remaining();
     // Only pages that are written to take memory. An answer to a question must always get through.
     if length > LARGE
-        && let Err(over) = charge.try_resize(length)
+        && let Err(over) = charge.try_resize(length + length.min(READ_BUFFER))
     {
         charge.resize(0);
         return Err(over);

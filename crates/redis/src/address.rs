@@ -100,7 +100,9 @@ fn connector(identity: Option<Identity>) -> Result<TlsConnector, Error> {
         })?;
     let config = match identity {
         Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|error| {
-            Error(format!("its client certificate cannot be used with that key ({error})"))
+            Error(format!(
+                "its client certificate must be X.509 version 3, and match its key ({error})"
+            ))
         })?,
         None => builder.with_no_client_auth(),
     };

@@ -28,6 +28,13 @@ impl Redis {
                     );
                     return Ok(vec![Problem::new("permissions", advice)]);
                 }
+                Some(failure) if failure.is_of_login() => {
+                    let advice = format!(
+                        "The login was refused ({failure}). Correct the user and the password in \
+                         the URL, with any `@`, `/` or `%` in them percent-encoded."
+                    );
+                    return Ok(vec![Problem::new("login", advice)]);
+                }
                 Some(failure) if failure.is_read_only() => {
                     let advice =
                         "Redis is a replica, and takes no writes. Name the primary in the URL.";

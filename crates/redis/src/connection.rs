@@ -235,6 +235,10 @@ impl Failure {
         self.code.as_deref() == Some("READONLY")
     }
 
+    pub(crate) fn is_of_login(&self) -> bool {
+        matches!(self.code.as_deref(), Some("WRONGPASS" | "NOAUTH"))
+    }
+
     pub(crate) fn is_denied(&self) -> bool {
         self.code.as_deref() == Some("NOPERM")
     }

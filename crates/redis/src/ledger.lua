@@ -82,9 +82,13 @@ local function victim()
   end
 end
 
--- Drops keys until `bytes` more fit, and says whether they do.
-local function make_room(bytes)
-  local function fits() return tonumber(redis.call('HGET', sizes, 'total') or 0) + bytes <= share end
+-- Drops keys until `bytes` more fit, and says whether they do. If they are for an `owner` whose keys
+-- cannot all be dropped, it must leave the others a third of what it holds.
+local function make_room(bytes, owner)
+  local function fits()
+    local held = owner and owner ~= '' and bytes + (redis.call('ZSCORE', owners, owner) or 0) or 0
+    return (redis.call('HGET', sizes, 'total') or 0) + bytes + held / 3 <= share
+  end
   if bytes <= 0 then return true end
   if bytes > share then return false end
   forget_expired(fits() and 3 or 32)

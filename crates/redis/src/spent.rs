@@ -100,7 +100,8 @@ const SET_NOTE: &str = counted!(
 local size = OVERHEAD + #ARGV[2]
 if not make_room(size - entry(key)) then return FULL end
 redis.call('SET', key, ARGV[2], 'PX', ARGV[3])
-count(key, size, '')
+-- Large notes are counted apart, so that a few of them do not push out many small ones.
+count(key, size, size > 8192 and 'large' or '')
 offer(true)"
 );
 

@@ -14,10 +14,10 @@ const CREATE: &str = counted!(
     "tasks",
     "
 local size = OVERHEAD + math.max(2048, #ARGV[2])
-if not make_room(size) then return FULL end
+if not make_room(size, ARGV[5]) then return FULL end
 redis.call('HSET', key, 'record', ARGV[2], 'revision', 0, 'lease', now() + ARGV[4])
 redis.call('PEXPIRE', key, ARGV[3])
-count(key, size, '')"
+count(key, size, ARGV[5])"
 );
 
 const LOAD: &str = counted!(
@@ -39,7 +39,8 @@ const REPLACE: &str = counted!(
     "
 if redis.call('HGET', key, 'revision') ~= ARGV[2] then return 0 end
 local growth = math.max(2048, #ARGV[3]) - math.max(2048, redis.call('HSTRLEN', key, 'record'))
-if not make_room(growth) then return FULL end
+local _, owner = entry(key)
+if not make_room(growth, owner) then return FULL end
 if growth <= 0 then redis.call('HDEL', key, 'record') end
 redis.call('HSET', key, 'record', ARGV[3], 'revision', ARGV[2] + 1)
 grow(growth)
@@ -104,8 +105,19 @@ impl TaskStore for RedisTasks {
         ttl: Duration,
         lease: Duration,
     ) -> StoreFuture<'a, ()> {
-        self.redis
-            .run(move || self.script(CREATE, id).arg((record, millis(ttl), millis(lease))).take())
+        self.create_for("", id, record, ttl, lease)
+    }
+
+    fn create_for<'a>(
+        &'a self,
+        owner: &'a str,
+        id: &'a str,
+        record: &'a str,
+        ttl: Duration,
+        lease: Duration,
+    ) -> StoreFuture<'a, ()> {
+        let arguments = (record, millis(ttl), millis(lease), owner);
+        self.redis.run(move || self.script(CREATE, id).arg(arguments).take())
     }
 
     fn load<'a>(&'a self, id: &'a str) -> StoreFuture<'a, Option<Stored>> {

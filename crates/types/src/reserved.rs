@@ -25,6 +25,9 @@ pub fn read_untrusted<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T>
 
 pub(crate) fn check(json: &[u8]) -> serde_json::Result<()> {
     static ESCAPED: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r"\u0024"));
+    if memchr::memchr2(b'$', b'\\', json).is_none() {
+        return Ok(());
+    }
     let is_reserved = |dollar: usize| {
         // After a backslash, a quote is inside a string.
         let [.., before, b'"'] = json[..dollar] else { return false };

@@ -8,9 +8,10 @@ use super::lock;
 use compere_server::{Ask, Call, Form, FromCall, HandlerError, Needs};
 use compere_types::{InputRequest, InputResponses};
 use serde_json::Value;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{Notify, oneshot};
 
 use super::launch::needs_tasks;
+use super::places::{Place, Share};
 use super::record::Record;
 use crate::ID;
 
@@ -77,9 +78,9 @@ pub(super) struct TaskChannel {
     pub(super) updated: Notify,
     /// Woken when a question opens or closes.
     asked: Notify,
-    running: Arc<Semaphore>,
+    pub(super) share: Share,
     /// Its place among the running tasks, which it gives up while it waits for an answer.
-    permit: Mutex<Option<OwnedSemaphorePermit>>,
+    place: Mutex<Option<Place>>,
 }
 
 #[derive(Default)]
@@ -93,19 +94,19 @@ struct Posted {
 struct WithdrawOnDrop<'a>(&'a TaskChannel, String);
 
 impl TaskChannel {
-    pub(super) fn new(id: String, running: Arc<Semaphore>) -> Self {
+    pub(super) fn new(id: String, share: Share) -> Self {
         let (updated, asked) = (Notify::new(), Notify::new());
-        Self { id, posted: Mutex::new(None), updated, asked, running, permit: Mutex::new(None) }
+        Self { id, posted: Mutex::new(None), updated, asked, share, place: Mutex::new(None) }
     }
 
-    pub(super) fn open(&self, permit: OwnedSemaphorePermit) {
+    pub(super) fn open(&self, place: Place) {
         *lock(&self.posted) = Some(Posted::default());
-        *lock(&self.permit) = Some(permit);
+        *lock(&self.place) = Some(place);
     }
 
     pub(super) fn close(&self) {
         *lock(&self.posted) = None;
-        *lock(&self.permit) = None;
+        *lock(&self.place) = None;
     }
 
     pub(super) fn set_status_message(&self, message: String) {
@@ -127,10 +128,10 @@ impl TaskChannel {
         lock(&self.posted).as_ref().is_some_and(|posted| !posted.questions.is_empty())
     }
 
-    /// Takes `permit` as its place, unless the task has ended or is waiting again.
-    fn run_again(&self, permit: Option<OwnedSemaphorePermit>) {
+    /// Takes `place` as its place, unless the task has ended or is waiting again.
+    fn run_again(&self, place: Option<Place>) {
         if lock(&self.posted).as_ref().is_some_and(|posted| posted.questions.is_empty()) {
-            *lock(&self.permit) = permit;
+            *lock(&self.place) = place;
         }
     }
 
@@ -145,11 +146,11 @@ impl TaskChannel {
             key
         });
         let _withdrawal = WithdrawOnDrop(self, key.ok_or(not_running)?);
-        *lock(&self.permit) = None;
+        *lock(&self.place) = None;
         self.asked.notify_waiters();
         let answer = answer.await.map_err(|_| not_running)?;
         self.asked.notify_waiters();
-        self.run_again(self.running.clone().acquire_owned().await.ok());
+        self.run_again(self.share.take().await);
         Ok(answer)
     }
 
@@ -185,7 +186,7 @@ impl Drop for WithdrawOnDrop<'_> {
         if channel.update(|posted| posted.questions.remove(key)).flatten().is_some() {
             channel.asked.notify_waiters();
             // The body goes on at once, so it cannot wait for a place.
-            channel.run_again(channel.running.clone().try_acquire_owned().ok());
+            channel.run_again(channel.share.try_take());
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use compere_server::{Call, Detached, Next, Reply, StoreError, Tool, from_fn};
 use compere_types::methods::{Method, Notice, Progressed};
-use compere_types::{ClientCapabilities, ErrorObject, RawJson, meta};
+use compere_types::{ClientCapabilities, ErrorObject, Principal, RawJson, meta};
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{Notify, watch};
 use tracing::Instrument;
@@ -91,7 +91,8 @@ impl Drop for CancelOnDrop {
 async fn launch(request: Call, next: Next) -> Result<Reply, ErrorObject> {
     let engine = Engine::of(&request)?;
     let mut call = request.clone();
-    let channel = Arc::new(TaskChannel::new(new_id(), engine.running.clone()));
+    let share = engine.places.share_of(call.principal().map(Principal::id));
+    let channel = Arc::new(TaskChannel::new(new_id(), share));
     call.extensions_mut().insert(channel.clone());
     // Progress becomes the status message, whether or not this request asked for any.
     let wants_progress = request.params().meta.get(meta::PROGRESS_TOKEN).is_some();
@@ -136,9 +137,10 @@ async fn launch(request: Call, next: Next) -> Result<Reply, ErrorObject> {
         return outcome;
     }
 
-    let permit = engine.running.clone().try_acquire_owned().map_err(|_| {
+    let place = channel.share.try_take().ok_or_else(|| {
         ErrorObject::internal(format!(
-            "Too many running tasks: the limit is {}. Try again later, or raise `max_running`.",
+            "Too many running tasks: the limit is {}, and three quarters of that for one principal. \
+             Try again later, or raise `max_running`.",
             engine.settings.max_running
         ))
     })?;
@@ -152,7 +154,7 @@ async fn launch(request: Call, next: Next) -> Result<Reply, ErrorObject> {
     let mut members = members.map_err(|_| ErrorObject::internal("Internal error"))?;
     members.insert("resultType", RESULT_TYPE);
 
-    channel.open(permit);
+    channel.open(place);
     keep_for_resending(Reply::Other(members.clone()));
     gate.send_replace(true);
     let run = Run { engine, channel, owner: call.identity(), call };

@@ -8,6 +8,7 @@ mod contract;
 mod launch;
 mod listen;
 mod memory;
+mod places;
 mod record;
 mod run;
 mod store;
@@ -19,13 +20,13 @@ use std::time::Duration;
 use compere_server::{Call, Charge, Extension, from_fn};
 use compere_types::methods::Listen;
 use compere_types::{Empty, ErrorObject, Principal};
-use tokio::sync::Semaphore;
 
 pub use self::channel::CurrentTask;
 #[cfg(feature = "store-contract")]
 pub use self::contract::check_store;
 pub use self::launch::AsTask;
 pub use self::memory::MemoryStore;
+use self::places::Places;
 pub use self::store::{Stored, TaskStore};
 use crate::{CancelTask, GetTask, ID, TaskStatus, UpdateTask};
 
@@ -57,7 +58,7 @@ pub struct Tasks {
 /// What the methods, the layers and the running tasks of one server share.
 struct Engine {
     settings: Tasks,
-    running: Arc<Semaphore>,
+    places: Places,
 }
 
 impl Tasks {
@@ -127,8 +128,8 @@ impl From<Tasks> for Extension {
                     .fault(format!("`{name}` is {time:?}. Set it between 1 ms and 365 days."));
             }
         }
-        let running = Arc::new(Semaphore::new(settings.max_running.min(Semaphore::MAX_PERMITS)));
-        let engine = Arc::new(Engine { settings, running });
+        let places = Places::new(settings.max_running);
+        let engine = Arc::new(Engine { settings, places });
         extension
             .state(engine)
             .method::<GetTask, _>(|params, call| async move {

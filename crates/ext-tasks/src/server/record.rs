@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use compere_server::seal::digest;
 use compere_server::{BoxFuture, Call, StoreError};
 use compere_types::{ErrorObject, InputResponses, RawJson, excerpt};
 use serde::Serialize;
@@ -124,7 +125,10 @@ impl Engine {
         let text = record.encode()?;
         let mut charge = charge_to(call);
         charge.try_resize(text.len().max(LEAST_SIZE))?;
-        self.in_time(settings.store.create(id, &text, settings.ttl, settings.lease)).await?;
+        let digest = call.principal().map(|principal| digest(&[principal.id().as_bytes()]));
+        let owner: String = digest.iter().flatten().map(|byte| format!("{byte:02x}")).collect();
+        let created = settings.store.create_for(&owner, id, &text, settings.ttl, settings.lease);
+        self.in_time(created).await?;
         settings.store.attach_charge(id, charge);
         Ok(record.task)
     }

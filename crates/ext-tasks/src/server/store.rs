@@ -37,6 +37,20 @@ pub trait TaskStore: Send + Sync + 'static {
         lease: Duration,
     ) -> BoxFuture<'a, Result<(), StoreError>>;
 
+    /// As [`create`](Self::create), for a store that shares its room out. `owner` stands for one
+    /// principal, and is hex digits, or empty for the anonymous callers.
+    fn create_for<'a>(
+        &'a self,
+        owner: &'a str,
+        id: &'a str,
+        record: &'a str,
+        ttl: Duration,
+        lease: Duration,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        let _ = owner;
+        self.create(id, record, ttl, lease)
+    }
+
     /// The record as it is now, unless it has expired or never was.
     fn load<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Option<Stored>, StoreError>>;
 
@@ -106,6 +120,17 @@ impl<S: TaskStore + ?Sized> TaskStore for Arc<S> {
         lease: Duration,
     ) -> BoxFuture<'a, Result<(), StoreError>> {
         S::create(self, id, record, ttl, lease)
+    }
+
+    fn create_for<'a>(
+        &'a self,
+        owner: &'a str,
+        id: &'a str,
+        record: &'a str,
+        ttl: Duration,
+        lease: Duration,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        S::create_for(self, owner, id, record, ttl, lease)
     }
 
     fn load<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Option<Stored>, StoreError>> {

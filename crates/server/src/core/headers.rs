@@ -20,15 +20,15 @@ impl RequestContext {
     /// A header that is sent twice is refused: a proxy and this server might each believe another.
     fn single_header(&self, name: &str) -> Result<Option<&[u8]>, ErrorObject> {
         // A request has few headers, so comparing them all is quicker than hashing the name.
-        let all = self.headers().iter();
-        let mut values = all.filter(|(key, _)| key.as_str().eq_ignore_ascii_case(name));
-        let first = values.next();
-        if values.next().is_some() {
-            return Err(ErrorObject::header_mismatch(format_args!(
-                "{name} is repeated; send it once"
-            )));
+        let mut found = None;
+        for (key, value) in self.headers() {
+            if key.as_str().eq_ignore_ascii_case(name) && found.replace(value).is_some() {
+                return Err(ErrorObject::header_mismatch(format_args!(
+                    "{name} is repeated; send it once"
+                )));
+            }
         }
-        Ok(first.map(|(_, value)| value.as_bytes().trim_ascii()))
+        Ok(found.map(|value| value.as_bytes().trim_ascii()))
     }
 
     /// The value of a header that may be in Base64.

@@ -62,6 +62,9 @@ impl Shared {
         };
         match admitted {
             Ok(()) => Ok(Some(charge)),
+            Err(error) if error.code == compere_types::ErrorCode::INVALID_REQUEST => {
+                Err(Refused::invalid(error).of_packet(packet))
+            }
             Err(error) => Err(Refused::unavailable(error).of_packet(packet)),
         }
     }

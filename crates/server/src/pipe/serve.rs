@@ -67,12 +67,14 @@ async fn run(connection: Connection, duplex: &impl Duplex, watch: Watch) -> Resu
     let mut writing = pin!(write_all(duplex, queued));
     let announcing =
         announce(connection.notifications(), connection.endpoint().clone(), out.clone());
+    // As a task, it is not polled again for each message that is read or written.
+    let announcing = AbortOnDropHandle::new(tokio::spawn(announcing));
     let mut reader = Reader { connection, out, watch, tasks: JoinSet::new() };
     let patience = tokio::select! {
         biased;
         outcome = &mut writing => return outcome,
         // Whoever shuts the endpoint down has a time limit of their own.
-        () = announcing => Duration::MAX,
+        _ = announcing => Duration::MAX,
         outcome = reader.read_all(duplex) => {
             outcome?;
             DRAIN

@@ -101,7 +101,8 @@ impl Position {
 /// Whether arrays and objects nest more than `limit` deep.
 pub(super) fn nests_deeper(bytes: &[u8], limit: usize) -> bool {
     // Most messages have too few brackets to matter, and counting them is far quicker than a scan.
-    if memchr::memchr2_iter(b'{', b'[', bytes).nth(limit).is_none() {
+    let count = |bracket| memchr::memchr_iter(bracket, bytes).count();
+    if bytes.len() / 2 <= limit || count(b'{') + count(b'[') <= limit {
         return false;
     }
     structure(bytes).any(|(_, depth)| depth > limit)

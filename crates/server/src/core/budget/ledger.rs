@@ -100,7 +100,7 @@ impl Ledger {
     ///
     /// A caller with more than half of the budget comes first. Then what is unattended goes before
     /// what is idle, each from the caller who holds most. Nobody loses what is idle to a caller who
-    /// holds more.
+    /// holds more, nor anything to one who holds more than half.
     pub(super) fn order_for(
         &self,
         asker: &Owner,
@@ -110,6 +110,9 @@ impl Ledger {
         let askers = self.held_by(asker, used);
         let mut order = Vec::new();
         for (owner, offers) in &self.offers {
+            if askers > limit / 2 && owner != asker {
+                continue;
+            }
             let held = self.held_by(owner, used);
             let is_within_half = held <= limit / 2;
             let oldest = offers.first_key_value().map(|(key, _)| *key);

@@ -76,12 +76,29 @@ pub struct Charge {
 
 /// The refusal of new work, for which a [`Budget`] has no room.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "The server has no room for this now: its memory budget is {limit} bytes. Try again later, or \
-     raise `memory_budget`."
-)]
 pub struct OverBudget {
     limit: usize,
+    is_transient: bool,
+}
+
+impl OverBudget {
+    /// Whether the same work would fit on a server that held less.
+    pub fn is_transient(self) -> bool {
+        self.is_transient
+    }
+}
+
+impl fmt::Display for OverBudget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (when, advice) =
+            if self.is_transient { ("now", "Try again later") } else { ("at all", "Send less") };
+        write!(
+            f,
+            "The server has no room for this {when}: its memory budget is {} bytes. {advice}, or \
+             raise `memory_budget`.",
+            self.limit
+        )
+    }
 }
 
 impl Budget {
@@ -118,9 +135,6 @@ impl Budget {
     /// Has offers give way until `owner` can take `more`, and says whether it can.
     #[cold]
     fn make_room(&self, owner: &Owner, more: usize, reserve: usize) -> bool {
-        if more.saturating_add(reserve) > self.0.limit {
-            return false;
-        }
         // A little more than is needed, since finding the order takes a look at every holder.
         let slack = self.0.limit / 64;
         let order = lock(&self.0.ledger).order_for(owner, self.used(), self.0.limit);
@@ -239,9 +253,13 @@ impl Charge {
     fn resize_leaving(&mut self, bytes: usize, reserve: usize) -> Result<(), OverBudget> {
         let Self { budget, owner, .. } = &*self;
         let more = bytes.saturating_sub(self.bytes());
-        let is_short = more > 0 && budget.shortfall(owner, more, reserve) > 0;
-        if is_short && !budget.make_room(owner, more, reserve) {
-            return Err(OverBudget { limit: budget.limit() });
+        if more > 0 && budget.shortfall(owner, more, reserve) > 0 {
+            let (limit, for_others) = (budget.limit(), if owner.is_some() { bytes / 3 } else { 0 });
+            let could_fit = bytes.saturating_add(reserve.max(for_others)) <= limit;
+            if !could_fit || !budget.make_room(owner, more, reserve) {
+                // Nobody can be asked to send less than a small call.
+                return Err(OverBudget { limit, is_transient: could_fit || bytes <= SMALL_CALL });
+            }
         }
         self.set(bytes);
         Ok(())
@@ -277,7 +295,8 @@ impl Drop for Charge {
 
 impl From<OverBudget> for ErrorObject {
     fn from(over: OverBudget) -> Self {
-        Self::internal(over.to_string())
+        let make = if over.is_transient { Self::internal } else { Self::invalid_request };
+        make(over.to_string())
     }
 }
 

@@ -93,3 +93,21 @@ fn nothing_gives_way_to_what_could_never_fit() {
     assert!(bench.hold(None, 701 * K).is_err());
     assert!(bench.gone().is_empty());
 }
+
+#[test]
+fn nobody_loses_anything_to_a_caller_who_holds_more_than_half() {
+    let bench = Bench::new();
+    let _held =
+        (bench.offer("bob's", "bob", Unattended, 100 * K), bench.hold(Some("ada"), 450 * K));
+    assert!(bench.hold(Some("ada"), 100 * K).is_err());
+    assert!(bench.gone().is_empty());
+}
+
+#[test]
+fn only_what_could_fit_is_told_to_come_again() {
+    let bench = Bench::new();
+    let _held = bench.hold(None, 400 * K).unwrap();
+    let refusal = |owner, bytes| bench.hold(owner, bytes).unwrap_err().to_string();
+    assert!(refusal(None, 650 * K).contains("Try again later"));
+    assert!(refusal(Some("ada"), 650 * K).contains("Send less"));
+}

@@ -230,6 +230,7 @@ async fn a_task_at_a_question_is_not_running_and_gives_way_after_one_that_was_fe
     until_status(&waiting, TaskStatus::InputRequired).await;
     let fetched = start(&client, "quick").await;
     until_status(&fetched, TaskStatus::Completed).await;
+    fetched.get().await.unwrap();
 
     let take = |bytes| server.budget().charge_to(None).try_resize(bytes);
     take(700_000).unwrap();

@@ -18,11 +18,14 @@ pub(crate) async fn check(url: &str, admin: &mut Admin) -> Result<()> {
     let before = used_memory(admin).await?;
     sessions(&redis).await?;
     let text = "x".repeat(20_000);
+    redis.set_note("busy:note:small", "x", LONG).await?;
     for index in 0..200 {
         redis.append(&format!("busy:stream:{index}"), Some(&text), LONG).await?;
         redis.set_note(&format!("busy:note:{index}"), &text, LONG).await?;
     }
-    ensure!(redis.note("busy:note:199").await?.is_some(), "the newest note gave way");
+    for name in ["small", "199"] {
+        ensure!(redis.note(&format!("busy:note:{name}")).await?.is_some(), "note {name} gave way");
+    }
     tasks(&redis, &text).await?;
     ensure!(redis.spend("busy:spent:a.0", LONG).await?, "there is no room for a confirmation");
     let held = used_memory(admin).await?.saturating_sub(before);
@@ -49,11 +52,14 @@ async fn tasks(redis: &Redis, record: &str) -> Result<()> {
     let tasks = redis.tasks("busy");
     let mut outcome = Ok(());
     for index in 0..200 {
-        outcome = tasks.create(&index.to_string(), record, LONG, LONG).await;
+        outcome = tasks.create_for("01", &index.to_string(), record, LONG, LONG).await;
     }
     ensure!(matches!(outcome, Err(StoreError::Full(_))), "running tasks gave way: {outcome:?}");
     tasks.release("0").await?;
-    tasks.create("next", record, LONG, LONG).await.context("a fetched result kept its room")?;
+    let next = tasks.create_for("01", "next", record, LONG, LONG).await;
+    next.context("a fetched result kept its room")?;
+    let other = tasks.create_for("02", "other", record, LONG, LONG).await;
+    other.context("one principal took all the room")?;
     ensure!(tasks.load("1").await?.is_some(), "a running task gave way");
     Ok(())
 }

@@ -32,6 +32,7 @@ pub(crate) async fn each_problem_is_named(url: &str, admin: &mut Admin) -> Resul
     let grant = PAGE.lines().find(|line| line.starts_with("ACL SETUSER"));
     let grant = grant.context("docs/deploy.md grants no rights")?;
     let url = format!("redis://NAME:PASSWORD@{}", url.split_once('@').context("no login")?.1);
+    expect_problems(&url, &["login"]).await?;
     for withheld in ["-info", "-eval", "-publish", "resetkeys", "resetchannels"] {
         admin.run::<()>(&format!("{grant} {withheld}")).await?;
         expect_problems(&url, &["permissions"]).await.context(withheld)?;

@@ -11,7 +11,8 @@ pub(super) async fn reproduce() -> Vec<String> {
     let limits = Limits::default();
     let ping = request(1, "ping", json!({}));
     let listen = modern(1, "subscriptions/listen", json!({ "notifications": { "resourceSubscriptions": ["a:b"] } }));
-    let cases: [(ServerBuilder, Value); 8] = [
+    let cases: [(ServerBuilder, Value); 9] = [
+        (server().memory_budget(1 << 20), initialize("1".repeat(300_000))),
         (server().limits(limits.max_message_size(1)), ping.clone()),
         (server().limits(limits.max_nesting(1)), ping.clone()),
         (server().limits(limits.max_batch(1)), json!([ping, ping])),
