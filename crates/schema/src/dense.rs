@@ -15,8 +15,8 @@ use crate::Violation;
 
 /// Whether the usual index of `json` would be large, and larger than a few times the text.
 pub(crate) fn is_dense(json: &str) -> bool {
-    let parts = || json.bytes().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
-    json.len() > 128 << 10 && parts() > json.len() / 32
+    let count = |mark| memchr::memchr_iter(mark, json.as_bytes()).count();
+    json.len() > 128 << 10 && count(b',') + count(b'[') + count(b'{') > json.len() / 32
 }
 
 #[derive(Debug)]
