@@ -61,7 +61,7 @@ pub(crate) async fn post(
         return Ok(accepted());
     }
     let mut end_of_access = None;
-    if let Some((id, token_expiry)) = listen
+    if let Some((id, end)) = listen
         && events.is_modern()
     {
         if !accepts.events {
@@ -69,7 +69,7 @@ pub(crate) async fn post(
         }
         // A stream of changes is a stream even on a server that is `json_only`.
         may_stream = true;
-        end_of_access = token_expiry;
+        end_of_access = end;
     }
 
     let session_id = events.new_session_id().and_then(|id| HeaderValue::try_from(id).ok());

@@ -115,6 +115,20 @@ fn are_distinct(hashes: impl Iterator<Item = u64>) -> bool {
     hashes.into_iter().all(|hash| seen.insert(hash))
 }
 
+/// A whole number hashes as an integer however it is written, so `1` and `1.0` are equal and no digit
+/// of a long one is lost.
+fn hash_number(text: &str, hasher: &RandomState) -> u64 {
+    if let Ok(integer) = text.parse::<i128>() {
+        return hasher.hash_one(integer);
+    }
+    let float = text.parse::<f64>().unwrap_or_default();
+    if float.fract() == 0.0 && float.abs() < 1e38 {
+        hasher.hash_one(float as i128)
+    } else {
+        hasher.hash_one(("float", float.to_bits()))
+    }
+}
+
 /// One value in a document.
 #[derive(Clone, Copy)]
 pub(crate) struct Part<'a> {
@@ -129,7 +143,8 @@ impl<'a> Part<'a> {
     }
 
     fn to_tree(self) -> Option<Value> {
-        TreeLimit::REQUEST.allows(self.text).then(|| serde_json::from_str(self.text).ok())?
+        TreeLimit::REQUEST.check(self.text).ok()?;
+        serde_json::from_str(self.text).ok()
     }
 
     /// The same for values that JSON Schema counts as equal.
@@ -143,12 +158,7 @@ impl<'a> Part<'a> {
                 self.children().fold(2, |hash, item| hasher.hash_one((hash, item.hash(hasher))))
             }
             JsonType::String => hasher.hash_one(self.as_string()),
-            JsonType::Number => {
-                let float = self.text.parse::<f64>().unwrap_or_default();
-                let whole = self.text.parse::<i128>().ok();
-                let is_whole = float.fract() == 0.0 && float.abs() < 1e38;
-                hasher.hash_one(whole.or(is_whole.then_some(float as i128)).ok_or(float.to_bits()))
-            }
+            JsonType::Number => hash_number(self.text, hasher),
             _ => hasher.hash_one(self.text),
         }
     }

@@ -250,7 +250,6 @@ impl fmt::Debug for RawObject {
     }
 }
 
-/// Appends `text` as a JSON string.
 /// Refuses one more key for an object that is being split, and has `count` so far.
 pub(crate) fn check_width<E: serde::de::Error>(count: usize) -> Result<(), E> {
     /// Each takes 64 bytes, however short it is.
@@ -262,6 +261,7 @@ pub(crate) fn check_width<E: serde::de::Error>(count: usize) -> Result<(), E> {
     Err(E::custom(format!("an object has more than {MOST_KEYS} keys")))
 }
 
+/// Appends `text` as a JSON string.
 pub(crate) fn write_string(out: &mut String, text: &str) {
     out.push('"');
     out.extend(json_escape::escape_str(text));

@@ -9,10 +9,10 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{Notify, watch};
 use tracing::Instrument;
 
+use super::Engine;
 use super::channel::TaskChannel;
 use super::record::new_id;
 use super::run::Run;
-use super::{Engine, charge_to};
 use crate::wire::RESULT_TYPE;
 use crate::{GetTask, ID};
 
@@ -144,7 +144,7 @@ async fn launch(request: Call, next: Next) -> Result<Reply, ErrorObject> {
             engine.settings.max_running
         ))
     })?;
-    let mut charge = charge_to(&call);
+    let mut charge = call.new_charge();
     let not_started = |error: StoreError| error.refuse("The task was not started.");
     let cost = COST_OF_RUNNING + 3 * call.params().text_len();
     charge.try_resize(cost).map_err(|over| not_started(over.into()))?;

@@ -17,9 +17,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_server::{Call, Charge, Extension, from_fn};
+use compere_server::{Call, Extension, from_fn};
 use compere_types::methods::Listen;
-use compere_types::{Empty, ErrorObject, Principal};
+use compere_types::{Empty, ErrorObject};
 
 pub use self::channel::CurrentTask;
 #[cfg(feature = "store-contract")]
@@ -177,11 +177,6 @@ impl fmt::Debug for Tasks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tasks").field("ttl", &self.ttl).finish_non_exhaustive()
     }
-}
-
-/// A charge of no bytes yet, to the caller of `call`.
-fn charge_to(call: &Call) -> Charge {
-    call.server().budget().charge_to(call.principal().map(Principal::id))
 }
 
 /// Locks `mutex` even if a thread panicked while holding it. No user code runs under a lock here.

@@ -7,8 +7,8 @@ use compere_server::{BoxFuture, Call, StoreError};
 use compere_types::{ErrorObject, InputResponses, RawJson, excerpt};
 use serde::Serialize;
 
+use super::Engine;
 use super::memory::LEAST_SIZE;
-use super::{Engine, charge_to};
 use crate::{Task, TaskStatus};
 
 /// The version of [`Record`]'s JSON. Replicas of two releases share a store during an upgrade.
@@ -123,7 +123,7 @@ impl Engine {
             revision: 0,
         };
         let text = record.encode()?;
-        let mut charge = charge_to(call);
+        let mut charge = call.new_charge();
         charge.try_resize(text.len().max(LEAST_SIZE))?;
         let digest = call.principal().map(|principal| digest(&[principal.id().as_bytes()]));
         let owner: String = digest.iter().flatten().map(|byte| format!("{byte:02x}")).collect();

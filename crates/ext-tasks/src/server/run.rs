@@ -8,7 +8,6 @@ use compere_server::{BoxFuture, Call, Charge, Detached, Reply, Shutdown, Standin
 use compere_types::methods::Progressed;
 use compere_types::{ErrorObject, RawJson, excerpt};
 use futures_util::StreamExt;
-use tokio::sync::Notify;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -102,17 +101,12 @@ impl Run {
     /// Offers `charge` while the task waits for an answer. If it must give way, this gives the error
     /// that it ends with.
     async fn gives_way(&self, mut charge: Charge) -> ErrorObject {
-        let signal = Arc::new(Notify::new());
         loop {
             self.channel.until_waiting_is(true).await;
-            let to_give = signal.clone();
-            charge.offer(Standing::Idle, move || {
-                to_give.notify_one();
-                true
-            });
+            let must_give_way = charge.offer_and_wait(Standing::Idle);
             tokio::select! {
                 biased;
-                () = signal.notified() => break,
+                () = must_give_way => break,
                 () = self.channel.until_waiting_is(false) => charge.withdraw(),
             }
         }

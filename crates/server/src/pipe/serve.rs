@@ -141,10 +141,10 @@ impl Reader {
                 matches!(packet, Packet::One(Ok(Message::Request(_))) | Packet::Batch(_));
             if may_start_calls && self.connection.is_full() {
                 // Calls that only wait to be run or written are not what the limit is for.
-                self.wait_for_writer().await;
+                wait_for_writer(&self.out, 1).await;
             }
             if may_start_calls && is_tight(&budget) {
-                Box::pin(let_writer_catch_up(&self.out)).await;
+                Box::pin(wait_for_writer(&self.out, WRITE_QUEUE)).await;
             }
             let events = self.connection.receive(packet);
             if events.is_empty() {
@@ -154,17 +154,11 @@ impl Reader {
             // Refusals are not calls in flight. A peer that only earns those, and never reads, is
             // held up here.
             if self.tasks.len() >= most_tasks {
-                self.wait_for_writer().await;
+                wait_for_writer(&self.out, 1).await;
             }
             self.tasks.spawn(relay(events, self.out.clone(), self.watch.clone(), budget.clone()));
         }
         Ok(())
-    }
-
-    /// Lets the tasks that are ready run, and waits until the output has room.
-    async fn wait_for_writer(&self) {
-        task::yield_now().await;
-        drop(self.out.reserve().await);
     }
 }
 
@@ -174,15 +168,16 @@ fn is_tight(budget: &Budget) -> bool {
     budget.used() > budget.limit() / 2
 }
 
-async fn let_writer_catch_up(out: &mpsc::Sender<Queued>) {
+/// Lets the tasks that are ready run, and waits until the output has `room` for that many messages.
+async fn wait_for_writer(out: &mpsc::Sender<Queued>, room: usize) {
     task::yield_now().await;
-    drop(out.reserve_many(WRITE_QUEUE).await);
+    drop(out.reserve_many(room).await);
 }
 
 /// Writes out the events of one packet.
 async fn relay(mut events: Events, out: mpsc::Sender<Queued>, watch: Watch, budget: Budget) {
     if is_tight(&budget) {
-        Box::pin(let_writer_catch_up(&out)).await;
+        Box::pin(wait_for_writer(&out, WRITE_QUEUE)).await;
     }
     loop {
         let next = std::future::poll_fn(|context| {

@@ -10,10 +10,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use compere_transport::__private::lock;
-use compere_types::ErrorObject;
+use compere_types::{ErrorObject, Principal};
+use tokio::sync::Notify;
 
 use self::ledger::{Ledger, Offer, OfferKey, Owner};
-use super::StoreError;
+use super::{Call, StoreError};
 
 /// A call that costs no more than this may use the last eighth of the budget, so that the server
 /// can still be talked to when all else is refused.
@@ -175,6 +176,13 @@ impl Budget {
     }
 }
 
+impl Call {
+    /// A charge of no bytes yet, to this call's caller.
+    pub fn new_charge(&self) -> Charge {
+        self.core().budget().charge_to(self.principal().map(Principal::id))
+    }
+}
+
 impl Charge {
     /// Makes it `bytes`, for new work. Other things may give way to it.
     ///
@@ -208,6 +216,18 @@ impl Charge {
         self.withdraw();
         let offer = Offer { bytes: std::mem::take(&mut self.bytes), give_way: Arc::new(give_way) };
         self.offer = Some(lock(&self.budget.0.ledger).add_offer(&self.owner, standing, offer));
+    }
+
+    /// As [`offer`](Self::offer), for what a task holds and can always let go of. The future
+    /// completes when it must.
+    pub fn offer_and_wait(&mut self, standing: Standing) -> impl Future<Output = ()> + use<> {
+        let signal = Arc::new(Notify::new());
+        let to_give = signal.clone();
+        self.offer(standing, move || {
+            to_give.notify_one();
+            true
+        });
+        async move { signal.notified().await }
     }
 
     /// Takes an offer back. If it has already given way, the charge is now of no bytes.

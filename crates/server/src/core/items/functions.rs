@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use compere_schema::UnknownKeys;
 use compere_transport::BoxFuture;
-use compere_types::{ErrorObject, JsonObject, Principal, RawJson};
+use compere_types::{ErrorObject, JsonObject, RawJson};
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
@@ -236,7 +236,7 @@ async fn charge_for_trees(
     } else {
         free.size_in(&sent)?
     };
-    let mut charge = call.core().budget().charge_to(call.principal().map(Principal::id));
+    let mut charge = call.new_charge();
     charge.try_resize_for_call(size).map_err(ErrorObject::from)?;
     Ok(Box::new(charge))
 }

@@ -60,11 +60,23 @@ fn is_free(schema: &Value, refs: bool) -> bool {
         Some("array") => !has("items") && !has("prefixItems"),
         _ => !["type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"].into_iter().any(has),
     };
-    let lists = ["anyOf", "oneOf", "allOf", "prefixItems"].map(|keyword| keywords.get(keyword));
-    let single = ["items", "additionalProperties"].map(|keyword| keywords.get(keyword));
-    let maps = ["properties", "patternProperties"].map(|keyword| members(keywords.get(keyword)));
-    let mut inner = (lists.into_iter().flatten().filter_map(Value::as_array).flatten())
-        .chain(single.into_iter().flatten())
-        .chain(maps.into_iter().flatten().map(|(_, inner)| inner));
-    is_open || has("$ref") && refs || inner.any(|inner| is_free(inner, refs))
+    let is_free_reference = has("$ref") && refs;
+    is_open || is_free_reference || subschemas(keywords).into_iter().any(|it| is_free(it, refs))
+}
+
+fn subschemas(keywords: &JsonObject) -> Vec<&Value> {
+    let mut all = Vec::new();
+    for (keyword, operand) in keywords {
+        match keyword.as_str() {
+            "items" | "additionalProperties" => all.push(operand),
+            "anyOf" | "oneOf" | "allOf" | "prefixItems" => {
+                all.extend(operand.as_array().into_iter().flatten());
+            }
+            "properties" | "patternProperties" => {
+                all.extend(members(Some(operand)).map(|(_, schema)| schema));
+            }
+            _ => {}
+        }
+    }
+    all
 }

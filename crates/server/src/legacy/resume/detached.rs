@@ -1,8 +1,5 @@
 //! The tasks of calls that have no connection. They are tracked, so that a shutdown can wait for them.
 
-use std::sync::Arc;
-
-use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -38,14 +35,9 @@ impl DetachedCalls {
 
 /// Offers the `charge` of a call whose client has left. The future completes if it must give way.
 pub(super) fn offer(charge: &mut Charge, standing: Standing) -> impl Future<Output = ()> + use<> {
-    let signal = Arc::new(Notify::new());
-    let to_give = signal.clone();
-    charge.offer(standing, move || {
-        to_give.notify_one();
-        true
-    });
+    let must_give_way = charge.offer_and_wait(standing);
     async move {
-        signal.notified().await;
+        must_give_way.await;
         tracing::warn!(
             "Stopped a call or a stream whose client had left, for room in `memory_budget`"
         );

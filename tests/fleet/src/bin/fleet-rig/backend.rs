@@ -41,13 +41,7 @@ impl Admin {
 pub(crate) async fn check(url: &str, tls_url: &str, certificates: &Path) -> Result<()> {
     // One handle is plain and the other speaks TLS, so the contracts test both.
     let (one, other) = (&Redis::new(url)?.timeout(LONG), &Redis::new(tls_url)?.timeout(LONG));
-    tokio::join!(
-        contract::sessions(one, other),
-        contract::bus(one, other),
-        contract::streams(one, other),
-        contract::spent_flows(one, other),
-        contract::claims(one, other),
-    );
+    keeps_the_contracts(one, other).await;
     compere_ext_tasks::check_store(&one.tasks("shop"), &other.tasks("shop")).await;
 
     let config = redis::AsyncConnectionConfig::new()
@@ -65,6 +59,16 @@ pub(crate) async fn check(url: &str, tls_url: &str, certificates: &Path) -> Resu
     a_full_server_says_so(one, admin).await?;
     a_closed_connection_ends_the_bus_and_is_replaced(one, admin).await?;
     a_frozen_server_ends_the_bus_and_fails_commands(url, admin).await
+}
+
+pub(crate) async fn keeps_the_contracts(one: &Redis, other: &Redis) {
+    tokio::join!(
+        contract::sessions(one, other),
+        contract::bus(one, other),
+        contract::streams(one, other),
+        contract::spent_flows(one, other),
+        contract::claims(one, other),
+    );
 }
 
 async fn every_key_is_prefixed_and_expires(admin: &mut Admin) -> Result<()> {

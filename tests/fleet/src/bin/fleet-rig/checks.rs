@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use compere_redis::Redis;
-use compere_server::backend::{Bus, SpentFlows, contract};
+use compere_server::backend::{Bus, SpentFlows};
 
-use crate::backend::Admin;
+use crate::backend::{Admin, keeps_the_contracts};
 
 const PAGE: &str = include_str!("../../../../../docs/deploy.md");
 const LONG: Duration = Duration::from_secs(60);
@@ -40,13 +40,7 @@ pub(crate) async fn each_problem_is_named(url: &str, admin: &mut Admin) -> Resul
     admin.run::<()>(grant).await?;
     expect_problems(&url, &[]).await?;
     let user = &Redis::new(&url)?.timeout(LONG);
-    tokio::join!(
-        contract::sessions(user, user),
-        contract::bus(user, user),
-        contract::streams(user, user),
-        contract::spent_flows(user, user),
-        contract::claims(user, user),
-    );
+    keeps_the_contracts(user, user).await;
     Ok(())
 }
 
