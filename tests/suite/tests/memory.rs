@@ -1,4 +1,4 @@
-//! A message takes at most eight times its size, wherever in it the bulk sits.
+//! A message of 2 MiB takes at most eight times its size, wherever in it the bulk sits.
 //!
 //! This is a binary with one test, since it reads the allocator's peak.
 
