@@ -54,13 +54,15 @@ async fn run_until_stopped(command: Command, out: Out) -> Outcome<ExitCode> {
     let stops_by_itself = matches!(&command, Command::Bridge(bridge) if bridge.serves_http());
     let has_a_host = matches!(command, Command::Bridge(_));
     tokio::select! {
-        outcome = run(command, out, stop.clone()) => outcome.map(|()| ExitCode::SUCCESS),
-        status = stop, if !stops_by_itself => {
+        // A server on stdio ends at SIGTERM too, and must not hide the signal's status.
+        biased;
+        status = stop.clone(), if !stops_by_itself => {
             if has_a_host {
                 compere_stdio::__private::hurry();
             }
             Ok(status.into())
         }
+        outcome = run(command, out, stop) => outcome.map(|()| ExitCode::SUCCESS),
     }
 }
 

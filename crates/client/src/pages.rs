@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 
+use compere_transport::__private::off_runtime_if_heavy;
 use compere_types::jsonrpc::Params;
 use compere_types::methods::{
     ListPrompts, ListResourceTemplates, ListResources, ListTools, Method,
 };
 use compere_types::{
     ErrorCode, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
-    ListToolsResult, PromptInfo, RawJson, ResourceInfo, ResourceTemplateInfo, ToolInfo, TreeLimit,
+    ListToolsResult, PromptInfo, RawJson, RawObject, ResourceInfo, ResourceTemplateInfo, ToolInfo,
+    TreeLimit,
 };
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -21,7 +23,7 @@ use crate::{Client, Error, PendingCall, undecodable};
 /// What a page counts for at least, so that endless empty pages reach the limit too.
 const PAGE_OVERHEAD: usize = 4096;
 
-pub(crate) trait Page: DeserializeOwned + Send {
+pub(crate) trait Page: DeserializeOwned + Send + 'static {
     type Item: DeserializeOwned + PartialEq + Send;
     const METHOD: &str;
     const KEY: &str;
@@ -149,27 +151,30 @@ impl Client {
         }
         let mut call = PendingCall::new(self, P::METHOD.into(), Ok(params), Ok);
         call.options = options;
-        let mut members = call.await?;
+        let members = call.await?;
         let size = members.iter().map(|(_, value)| value.as_str().len()).sum();
-        let listed = members.remove(P::KEY);
-        let listed =
-            listed.ok_or_else(|| Error::bad_answer(format!("a list has no `{}`", P::KEY)))?;
-        members.insert(P::KEY, RawJson::trusted("[]".into()));
-        let mut page: P = decode(members)?;
-
         let link = self.link().await?;
         link.tools.drop_expired();
-        let items: Option<Vec<&RawValue>> =
-            listed.decode_within(TreeLimit::LIST).map_err(undecodable)?;
-        for item in items.unwrap_or_default() {
-            match serde_json::from_str(item.get()) {
-                Ok(item) if P::keeps(&link, &item) => page.parts().0.push(item),
-                Ok(_) => {}
-                Err(error) => {
-                    tracing::warn!(%error, "Left an item of {} out: it cannot be read", P::METHOD)
-                }
-            }
-        }
+        let page = off_runtime_if_heavy(size, move || read_page(members, &link)).await?;
         Ok((page, size))
     }
+}
+
+fn read_page<P: Page>(mut members: RawObject, link: &Link) -> Result<P, Error> {
+    let listed = members.remove(P::KEY);
+    let listed = listed.ok_or_else(|| Error::bad_answer(format!("a list has no `{}`", P::KEY)))?;
+    members.insert(P::KEY, RawJson::trusted("[]".into()));
+    let mut page: P = decode(members)?;
+    let items: Option<Vec<&RawValue>> =
+        listed.decode_within(TreeLimit::LIST).map_err(undecodable)?;
+    for item in items.unwrap_or_default() {
+        match serde_json::from_str(item.get()) {
+            Ok(item) if P::keeps(link, &item) => page.parts().0.push(item),
+            Ok(_) => {}
+            Err(error) => {
+                tracing::warn!(%error, "Left an item of {} out: it cannot be read", P::METHOD)
+            }
+        }
+    }
+    Ok(page)
 }

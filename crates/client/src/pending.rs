@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use compere_transport::__private::lock;
+use compere_transport::__private::{lock, off_runtime_if_heavy};
 use compere_transport::BoxFuture;
 use compere_types::jsonrpc::{Notification, Params};
 use compere_types::methods::{CallTool, Method, Progressed};
@@ -58,7 +58,7 @@ pub(crate) enum Answer {
     Other(RawJson),
 }
 
-impl<T> PendingCall<T> {
+impl<T: Send + 'static> PendingCall<T> {
     pub(crate) fn new(
         client: &Client,
         method: Cow<'static, str>,
@@ -144,7 +144,9 @@ impl<T> PendingCall<T> {
         let mut pause = FIRST_PAUSE;
         loop {
             let asked = match self.step_or_resend().await? {
-                Answer::Complete(members) => return (self.read)(members).map(Started::Done),
+                Answer::Complete(members) => {
+                    return read(members, self.read).await.map(Started::Done);
+                }
                 Answer::Other(result) => return Ok(Started::Unfinished(result)),
                 Answer::Asked(asked) => asked,
             };
@@ -215,12 +217,14 @@ impl Client {
     ) -> Result<Answer, Error> {
         let mut may_finish = finishes;
         loop {
-            let mut members = result.members().map_err(undecodable)?;
+            let text = result.clone();
+            let members = off_runtime_if_heavy(text.as_str().len(), move || text.members());
+            let mut members = members.await.map_err(undecodable)?;
             let kind = members.remove("resultType").filter(|kind| !kind.is_null());
             let kind = kind.as_ref().map(|kind| kind.to_str().unwrap_or_default());
             let finish = match kind.as_deref() {
                 None | Some("complete") => return Ok(Answer::Complete(members)),
-                Some("input_required") => return decode(members).map(Answer::Asked),
+                Some("input_required") => return read(members, decode).await.map(Answer::Asked),
                 Some(other) => self.0.settings.hooks.results.get(other),
             };
             let finish = match finish {
@@ -244,6 +248,14 @@ pub(crate) fn unclaimed(result: &RawJson) -> Error {
         "its resultType is {}, which belongs to no extension of this client",
         excerpt(kind)
     ))
+}
+
+/// Turns a result's `members` into its type, with `reader`.
+pub(crate) async fn read<T: Send + 'static>(
+    members: RawObject,
+    reader: fn(RawObject) -> Result<T, Error>,
+) -> Result<T, Error> {
+    off_runtime_if_heavy(members.text_len(), move || reader(members)).await
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(members: RawObject) -> Result<T, Error> {

@@ -17,7 +17,7 @@ pub(crate) fn is_resendable(asked: &InputRequired) -> bool {
     asked.request_state.is_some() && flag.is_some_and(|flag| flag == true)
 }
 
-impl<T> PendingCall<T> {
+impl<T: Send + 'static> PendingCall<T> {
     pub(crate) async fn step_or_resend(&mut self) -> Result<Answer, Error> {
         match self.step().await {
             // Boxed, so that a plain call's future does not carry the room for this.

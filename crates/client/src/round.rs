@@ -10,7 +10,7 @@ use compere_types::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::pending::{Answer, decode, set_round, unclaimed};
+use crate::pending::{Answer, decode, read, set_round, unclaimed};
 use crate::resend::is_resendable;
 use crate::{Client, Error, PendingCall, undecodable};
 
@@ -95,7 +95,7 @@ impl<T: Resumable> PendingCall<T> {
     /// A legacy server cannot wait between rounds, so the handlers still answer its questions.
     pub async fn round(mut self) -> Result<Round<T>, Error> {
         let asked = match self.step_or_resend().await? {
-            Answer::Complete(members) => return (self.read)(members).map(Round::Done),
+            Answer::Complete(members) => return read(members, self.read).await.map(Round::Done),
             Answer::Other(result) => return Err(unclaimed(&result)),
             Answer::Asked(asked) => asked,
         };

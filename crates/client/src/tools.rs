@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use compere_schema::{Formats, SchemaError, Validator};
-use compere_transport::__private::lock;
+use compere_transport::__private::{lock, off_runtime_if_heavy};
 use compere_types::headers::MirroredParam;
 use compere_types::jsonrpc::Params;
 use compere_types::methods::{CallTool, Method};
@@ -114,7 +114,7 @@ impl Client {
         let answer = self.read_answer(CallTool::NAME, result, options, finishes).await?;
         if let Answer::Complete(result) = &answer
             && self.0.settings.checks_output
-            && tool.check(result).is_err()
+            && tool.check(result).await.is_err()
         {
             // The tool has run, so a list that fails must not say that nothing was sent. One that
             // has since left the list is still held to what it said.
@@ -123,6 +123,7 @@ impl Client {
             let judge = fresh.ok().filter(|fresh| fresh.is_listed).unwrap_or(tool);
             judge
                 .check(result)
+                .await
                 .map_err(|fault| Error::bad_answer(format!("tool {name} {fault}")))?;
         }
         Ok(answer)
@@ -179,24 +180,27 @@ impl ToolFacts {
         }
     }
 
-    fn check(&self, result: &RawObject) -> Result<(), String> {
+    async fn check(self: &Arc<Self>, result: &RawObject) -> Result<(), String> {
         let failed = result.get("isError").is_some_and(|flag| flag.as_str() == "true");
-        if failed {
+        if failed || self.output_schema.is_none() {
             return Ok(());
         }
+        // Here `null` is a value, which `get` would take for an absence.
+        let structured = result.iter().filter(|(key, _)| *key == "structuredContent").last();
+        let structured = structured.map(|(_, value)| value.clone());
+        let facts = self.clone();
+        off_runtime_if_heavy(result.text_len(), move || facts.check_structured(structured)).await
+    }
+
+    fn check_structured(&self, structured: Option<RawJson>) -> Result<(), String> {
         let Some(schema) = &self.output_schema else { return Ok(()) };
         let validator =
             self.validator.get_or_init(|| Validator::new(schema.clone(), Formats::Ignore));
         let validator =
             validator.as_ref().map_err(|fault| format!("has a bad output schema: {fault}"))?;
-        let structured: Option<&RawJson> = result
-            .iter()
-            .filter(|(key, _)| *key == "structuredContent")
-            .map(|(_, value)| value)
-            .last();
         let structured = structured.ok_or("has an output schema, but gave no structured output")?;
         validator
-            .check(structured)
+            .check(&structured)
             .map_err(|violation| format!("broke its output schema: {violation}"))
     }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use compere_transport::{Cause, Error, Hints, Replies};
+use compere_transport::{Cause, Error, Frame, Hints, Replies};
 use compere_types::headers::{self, encode_value};
-use compere_types::jsonrpc::{Message, Notification, Packet, Params, Request, Response};
+use compere_types::jsonrpc::{Message, Notification, Params, Request, Response};
 use compere_types::methods::{self, Cancelled, Discover, Initialize, Method};
 use compere_types::{CancelledParams, ErrorCode, RequestId, meta};
 use futures_util::{StreamExt, stream};
@@ -110,7 +110,7 @@ impl Call {
         }
 
         let body = endpoint.read(&mut answer).await?;
-        let messages = Packet::parse(body.clone(), &endpoint.limits).into_messages();
+        let messages = Frame::Whole(body.clone()).read(endpoint.limits).await.into_messages();
         let parsed = messages.max_by_key(|read| matches!(read, Ok(Message::Response(_))));
         let code = match &parsed {
             Some(Ok(Message::Response(Response { outcome: Err(error), .. }))) => Some(error.code),

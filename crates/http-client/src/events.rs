@@ -60,7 +60,7 @@ impl Events {
         while self.messages.is_empty() {
             let Some(event) = self.event().await? else { return Ok(None) };
             if event.is_message() {
-                self.messages.extend(event.data.parse(&self.limits).into_messages());
+                self.messages.extend(event.data.read(self.limits).await.into_messages());
             }
         }
         if self.messages.iter().any(Result::is_ok) {

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use compere_server::{Event, Events};
-use compere_transport::BoxFuture;
+use compere_transport::{BoxFuture, Frame};
 use compere_types::jsonrpc::{self, Message, Packet};
 use compere_types::methods::{Listen, Method};
-use compere_types::{ErrorCode, ErrorObject, headers};
+use compere_types::{ErrorCode, headers};
 use futures_util::StreamExt;
 use futures_util::future::poll_immediate;
 use http::{HeaderValue, StatusCode};
@@ -18,9 +18,6 @@ use crate::service::Shared;
 use crate::upload::read_body;
 use crate::{access, old_sse};
 
-/// Reading a message of more bytes than this would keep an async worker from other calls.
-const HEAVY: usize = 256 << 10;
-
 pub(crate) async fn post(
     shared: &Shared,
     head: Head,
@@ -30,14 +27,7 @@ pub(crate) async fn post(
     let settings = &shared.settings;
     let limits = shared.endpoint.server().limits();
     let body = read_body(body, &limits, settings.body_timeout, || shared.charge_to(&head)).await?;
-    let packet = if body.len() > HEAVY {
-        let parsed = tokio::task::spawn_blocking(move || Packet::parse(body, &limits)).await;
-        parsed.map_err(|_| {
-            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, ErrorObject::internal("Internal error"))
-        })?
-    } else {
-        Packet::parse(body, &limits)
-    };
+    let packet = Frame::Whole(body).read(limits).await;
     if let Some(id) = old_sse::session_id(settings, &head) {
         // Boxed, so that other requests do not carry the room for this.
         return Box::pin(old_sse::post(shared, id, head, packet)).await;

@@ -80,7 +80,7 @@ impl Redis {
         self.create(&key("row"), &BTreeMap::from([("check".into(), String::new())]), BRIEFLY)
             .await?;
         self.append(&key("log"), None, BRIEFLY).await?;
-        self.set_note(&key("note"), "", BRIEFLY).await?;
+        self.set_note(None, &key("note"), "", BRIEFLY).await?;
         self.time().await.map(drop)
     }
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use compere_server::backend::{Sessions, StoreFuture};
 use futures_util::TryFutureExt;
 
-use crate::ledger::counted;
+use crate::ledger::{Counted, counted};
 use crate::{Redis, millis};
 
-const CREATE: &str = counted!(
-    "sessions",
+const CREATE: &Counted = &counted!(
+    Sessions,
     "
 local size = OVERHEAD
 for index = 4, #ARGV do size = size + #ARGV[index] end
@@ -21,16 +21,16 @@ count(key, size, ARGV[3])
 offer(false)"
 );
 
-const LOAD: &str = counted!(
-    "sessions",
+const LOAD: &Counted = &counted!(
+    Sessions,
     "
 if redis.call('PEXPIRE', key, ARGV[2]) == 1 then offer(true) end
 return redis.call('HGETALL', key)"
 );
 
 /// A bare HSET would bring back a row that has gone, and with no expiry.
-const SET: &str = counted!(
-    "sessions",
+const SET: &Counted = &counted!(
+    Sessions,
     "
 local field, value = ARGV[2], ARGV[3]
 local function size(text) return text and 64 + #field + #text or 0 end
@@ -41,7 +41,7 @@ if value then redis.call('HSET', key, field, value) else redis.call('HDEL', key,
 grow(growth)"
 );
 
-const REMOVE: &str = counted!("sessions", "redis.call('DEL', key) count(key, 0)");
+const REMOVE: &Counted = &counted!(Sessions, "redis.call('DEL', key) count(key, 0)");
 
 impl Sessions for Redis {
     fn create<'a>(

@@ -10,7 +10,7 @@ use compere_server::backend::StoreFuture;
 use futures_util::TryFutureExt;
 use redis::Cmd;
 
-use crate::ledger::counted;
+use crate::ledger::{Counted, Kind, counted, owner};
 use crate::{Redis, millis, name, script};
 
 /// Makes a script that has the key of the index as `index`, and the time as `now()`.
@@ -76,32 +76,39 @@ local is_indexed = tonumber(redis.call('ZSCORE', index, KEYS[1]) or 0) > now()
 return redis.call('GET', KEYS[1]) or is_indexed and '1'"
 );
 
-/// Gives the value that the key has. A key and its entry in the index take some 300 bytes.
+/// Gives the value that the key has. A key and its entries in the indices take some 400 bytes. A
+/// principal has an index of its own too, and leaves the others a third of what it holds.
 const CLAIM: &str = indexed!(
     "
 local value, keep, share = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+local own = ARGV[4] ~= '' and index .. ':of:' .. ARGV[4]
 local now = now()
 local first = redis.call('GET', KEYS[1])
 if not first and tonumber(redis.call('ZSCORE', index, KEYS[1]) or 0) > now then return '1' end
-if not first and redis.call('ZCOUNT', index, now, '+inf') * 300 >= share then
+local function live(name) return name and redis.call('ZCOUNT', name, now, '+inf') or 0 end
+if not first and (live(index) + live(own) / 3) * 400 >= share then
   return redis.error_reply('FULL its share of the budget is used')
 end
 keep = math.max(keep, redis.call('PTTL', KEYS[1]))
 redis.call('SET', KEYS[1], first or value, 'PX', keep)
-redis.call('ZADD', index, now + keep, KEYS[1])
-redis.call('ZREMRANGEBYSCORE', index, 1, now)
-if redis.call('PTTL', index) < keep then redis.call('PEXPIRE', index, keep) end
+local function add(name, member)
+  redis.call('ZADD', name, now + keep, member)
+  redis.call('ZREMRANGEBYSCORE', name, 1, now)
+  if redis.call('PTTL', name) < keep then redis.call('PEXPIRE', name, keep) end
+end
+add(index, KEYS[1])
+if own then add(own, string.sub(redis.sha1hex(KEYS[1]), 1, 14)) end
 return first or value"
 );
 
-const SET_NOTE: &str = counted!(
-    "notes",
+const SET_NOTE: &Counted = &counted!(
+    Notes,
     "
 local size = OVERHEAD + #ARGV[2]
 if not make_room(size - entry(key)) then return FULL end
 redis.call('SET', key, ARGV[2], 'PX', ARGV[3])
 -- Large notes are counted apart, so that a few of them do not push out many small ones.
-count(key, size, size > 8192 and 'large' or '')
+count(key, size, ARGV[4] .. (size > 8192 and 'large' or ''))
 offer(true)"
 );
 
@@ -120,7 +127,7 @@ impl SpentFlows for Redis {
     fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> StoreFuture<'a, bool> {
         Box::pin(async move {
             let own = random_name();
-            Ok(self.claim(key, &own, keep).await? == own)
+            Ok(self.claim(None, key, &own, keep).await? == own)
         })
     }
 
@@ -136,11 +143,14 @@ impl SpentFlows for Redis {
 
     fn claim<'a>(
         &'a self,
+        caller: Option<&'a str>,
         key: &'a str,
         claimant: &'a str,
         keep: Duration,
     ) -> StoreFuture<'a, String> {
-        let arguments = move || ([CLAIMED, claimant].concat(), millis(keep), self.budget() / 2);
+        let arguments = move || {
+            ([CLAIMED, claimant].concat(), millis(keep), self.share(Kind::Spent), owner(caller))
+        };
         let value = self.run::<String>(move || script(CLAIM, key).arg(arguments()).take());
         Box::pin(value.map_ok(|value| claimant_in(&value)))
     }
@@ -150,8 +160,15 @@ impl SpentFlows for Redis {
         Box::pin(value.map_ok(|value| value.as_deref().map(claimant_in)))
     }
 
-    fn set_note<'a>(&'a self, key: &'a str, text: &'a str, keep: Duration) -> StoreFuture<'a, ()> {
-        self.run(move || self.counted_script(SET_NOTE, key).arg((text, millis(keep))).take())
+    fn set_note<'a>(
+        &'a self,
+        caller: Option<&'a str>,
+        key: &'a str,
+        text: &'a str,
+        keep: Duration,
+    ) -> StoreFuture<'a, ()> {
+        let arguments = move || (text, millis(keep), owner(caller));
+        self.run(move || self.counted_script(SET_NOTE, key).arg(arguments()).take())
     }
 
     fn note<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {

@@ -5,14 +5,14 @@ use std::time::Duration;
 use compere_server::backend::{StoreFuture, Streams};
 use futures_util::TryFutureExt;
 
-use crate::ledger::counted;
+use crate::ledger::{Counted, counted, owner};
 use crate::{Redis, millis, script};
 
 /// A stream that is trimmed to nothing still exists, which is how an empty log is made.
-const APPEND: &str = counted!(
-    "streams",
+const APPEND: &Counted = &counted!(
+    Streams,
     "
-local text = ARGV[3]
+local owner, text = ARGV[3], ARGV[4]
 local growth = text and 32 + #text or 0
 if text and redis.call('XLEN', key) >= 1024 then
   growth = #text - #redis.call('XRANGE', key, '-', '+', 'COUNT', 1)[1][2][2]
@@ -28,7 +28,7 @@ elseif is_new then
   redis.call('XADD', key, 'MAXLEN', 0, '*', 'entry', '')
 end
 redis.call('PEXPIRE', key, ARGV[2])
-if is_new then count(key, OVERHEAD + growth, '') else grow(growth) end
+if is_new then count(key, OVERHEAD + growth, owner) else grow(growth) end
 offer(true)"
 );
 
@@ -45,7 +45,18 @@ impl Streams for Redis {
         entry: Option<&'a str>,
         keep: Duration,
     ) -> StoreFuture<'a, ()> {
-        self.run(move || self.counted_script(APPEND, key).arg(millis(keep)).arg(entry).take())
+        self.append_for(None, key, entry, keep)
+    }
+
+    fn append_for<'a>(
+        &'a self,
+        caller: Option<&'a str>,
+        key: &'a str,
+        entry: Option<&'a str>,
+        keep: Duration,
+    ) -> StoreFuture<'a, ()> {
+        let arguments = move || (millis(keep), owner(caller), entry);
+        self.run(move || self.counted_script(APPEND, key).arg(arguments()).take())
     }
 
     fn read<'a>(

@@ -7,11 +7,11 @@ use compere_server::backend::{StoreFuture, key_prefix};
 use futures_util::TryFutureExt;
 use redis::Cmd;
 
-use crate::ledger::counted;
+use crate::ledger::{Counted, counted};
 use crate::{Error, Redis, millis};
 
-const CREATE: &str = counted!(
-    "tasks",
+const CREATE: &Counted = &counted!(
+    Tasks,
     "
 local size = OVERHEAD + math.max(2048, #ARGV[2])
 if not make_room(size, ARGV[5]) then return FULL end
@@ -20,8 +20,8 @@ redis.call('PEXPIRE', key, ARGV[3])
 count(key, size, ARGV[5])"
 );
 
-const LOAD: &str = counted!(
-    "tasks",
+const LOAD: &Counted = &counted!(
+    Tasks,
     "
 local task = redis.call('HMGET', key, 'record', 'revision', 'lease')
 return task[1] and {task[1], task[2], now() < tonumber(task[3]) and 1 or 0}"
@@ -29,13 +29,13 @@ return task[1] and {task[1], task[2], now() < tonumber(task[3]) and 1 or 0}"
 
 // A full Redis refuses a script that starts by growing, but not one that first deletes. So in these
 // two, a running task keeps its lease, and can still be cancelled or failed.
-const RENEW: &str = counted!(
-    "tasks",
+const RENEW: &Counted = &counted!(
+    Tasks,
     "if redis.call('HDEL', key, 'lease') == 1 then redis.call('HSET', key, 'lease', now() + ARGV[2]) end"
 );
 
-const REPLACE: &str = counted!(
-    "tasks",
+const REPLACE: &Counted = &counted!(
+    Tasks,
     "
 if redis.call('HGET', key, 'revision') ~= ARGV[2] then return 0 end
 local growth = math.max(2048, #ARGV[3]) - math.max(2048, redis.call('HSTRLEN', key, 'record'))
@@ -47,7 +47,8 @@ grow(growth)
 return 1"
 );
 
-const RELEASE: &str = counted!("tasks", "if redis.call('EXISTS', key) == 1 then offer(true) end");
+const RELEASE: &Counted =
+    &counted!(Tasks, "if redis.call('EXISTS', key) == 1 then offer(true) end");
 
 /// The tasks of one service, which any of its replicas can answer for.
 ///
@@ -92,8 +93,8 @@ pub fn tasks_from_env(audience: &str) -> Result<Tasks, Error> {
 }
 
 impl RedisTasks {
-    fn script(&self, text: &'static str, id: &str) -> Cmd {
-        self.redis.counted_script(text, &format!("{}task:{id}", self.prefix))
+    fn script(&self, counted: &Counted, id: &str) -> Cmd {
+        self.redis.counted_script(counted, &format!("{}task:{id}", self.prefix))
     }
 }
 

@@ -9,6 +9,8 @@ mod command;
 #[cfg(feature = "child")]
 mod relay;
 mod streams;
+#[cfg(unix)]
+mod terminate;
 
 #[cfg(feature = "child")]
 pub use command::ChildCommand;
@@ -21,8 +23,8 @@ pub mod __private {
     pub use crate::child::hurry;
 }
 
-/// Serves `server` on stdin and stdout until stdin closes. Calls, and then background work, each
-/// get five seconds to finish.
+/// Serves `server` on stdin and stdout until stdin closes or, under a host on Unix, until SIGTERM.
+/// Calls, and then background work, each get five seconds to finish.
 ///
 /// On Unix, from here on, whatever else the process prints goes to stderr and whatever else reads
 /// stdin finds it empty. So a stray `println!`, or a child that inherits the streams, cannot

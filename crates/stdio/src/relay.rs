@@ -58,7 +58,7 @@ async fn pass_on(from: &Side<impl Duplex>, to: &Side<impl Duplex>) -> Result<(),
             Frame::Whole(bytes) => String::from_utf8_lossy(bytes).into_owned(),
             Frame::TooLarge(_) => String::new(),
         };
-        match frame.parse(&limits) {
+        match frame.read(limits).await {
             Packet::One(Err(Malformed { id, error, is_response: true, .. })) => {
                 to.send(Response { id, outcome: Err(error) }.encode()).await?;
             }

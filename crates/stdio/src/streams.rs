@@ -26,6 +26,8 @@ fn private_streams() -> io::Result<(Input, Output)> {
 
     use tokio::net::unix::pipe;
 
+    use crate::terminate::UntilTerminated;
+
     fn socket(file: File) -> io::Result<tokio::net::UnixStream> {
         let socket = std::os::unix::net::UnixStream::from(OwnedFd::from(file));
         socket.set_nonblocking(true)?;
@@ -39,8 +41,11 @@ fn private_streams() -> io::Result<(Input, Output)> {
 
     // Hosts give pipes, or sockets if they run on Node. Those need no thread to block on them.
     let input: Input = match input.metadata()?.file_type() {
-        kind if kind.is_fifo() => Box::new(pipe::Receiver::from_file(input)?),
-        kind if kind.is_socket() => Box::new(socket(input)?),
+        kind if kind.is_fifo() => {
+            Box::new(UntilTerminated::new(pipe::Receiver::from_file(input)?)?)
+        }
+        kind if kind.is_socket() => Box::new(UntilTerminated::new(socket(input)?)?),
+        // A read of a terminal cannot be given up, so there a signal must still end the process.
         _ => Box::new(tokio::fs::File::from_std(input)),
     };
     let output: Output = match output.metadata()?.file_type() {

@@ -20,9 +20,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::__private::{OpenConnection, Queue, lock};
 use crate::inbox::{Inbox, MOST_MESSAGES};
-use crate::{
-    CloseReason, Connect, Duplex, Error, Exchange, Frame, Hints, Incoming, Replies, single_line,
-};
+use crate::{CloseReason, Connect, Duplex, Error, Exchange, Hints, Incoming, Replies, single_line};
 
 /// How long the other direction may go on once one has ended.
 const GRACE: Duration = Duration::from_secs(1);
@@ -166,8 +164,8 @@ impl Shared {
             loop {
                 match duplex.receive(limits.max_message_size).await {
                     Ok(Some(frame)) => {
-                        let size = if let Frame::Whole(bytes) = &frame { bytes.len() } else { 0 };
-                        for message in frame.parse(limits).into_messages() {
+                        let size = frame.size();
+                        for message in frame.read(*limits).await.into_messages() {
                             self.route(message, size);
                         }
                     }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use compere_types::jsonrpc::{Limits, Outline, Packet};
 
 use crate::Error;
+use crate::heavy::off_runtime_if_heavy;
 
 /// A two-way pipe of JSON texts.
 ///
@@ -29,6 +30,19 @@ pub enum Frame {
 }
 
 impl Frame {
+    /// As [`parse`](Self::parse), but a large message is read off the async workers.
+    pub async fn read(self, limits: Limits) -> Packet {
+        off_runtime_if_heavy(self.size(), move || self.parse(&limits)).await
+    }
+
+    /// How many bytes of the message were kept.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Whole(bytes) => bytes.len(),
+            Self::TooLarge(_) => 0,
+        }
+    }
+
     /// Reads the message.
     pub fn parse(self, limits: &Limits) -> Packet {
         match self {

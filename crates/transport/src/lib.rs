@@ -10,6 +10,7 @@ mod drive;
 mod duplex;
 mod error;
 mod exchange;
+mod heavy;
 mod inbox;
 mod lines;
 mod open;
@@ -36,6 +37,7 @@ pub mod __private {
 
     pub use crate::drive::Once;
     pub use crate::error::status_hides_era;
+    pub use crate::heavy::{HEAVY, off_runtime, off_runtime_if_heavy};
     pub use crate::open::OpenConnection;
     pub use crate::queue::Queue;
     pub use crate::taps::Taps;

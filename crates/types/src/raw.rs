@@ -220,7 +220,8 @@ impl RawObject {
         RawJson::trusted(text)
     }
 
-    pub(crate) fn text_len(&self) -> usize {
+    /// About how many bytes its text has.
+    pub fn text_len(&self) -> usize {
         2 + self.iter().map(|(key, value)| key.len() + value.0.len() + 4).sum::<usize>()
     }
 

@@ -24,6 +24,12 @@ async fn dawdle() -> &'static str {
 }
 
 #[tool]
+async fn slow() -> &'static str {
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    "done"
+}
+
+#[tool]
 async fn die() {
     eprintln!("out of cheese");
     exit(3);
@@ -65,7 +71,7 @@ fn old_server(on_probe: fn()) -> std::io::Result<()> {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let tools = [chatter, dawdle, die, pid, variables, launch];
+    let tools = [chatter, dawdle, slow, die, pid, variables, launch];
     let server =
         tools.into_iter().fold(Server::builder("child", "1"), |all, one| all.tool(one)).build()?;
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {

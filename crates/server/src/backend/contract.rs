@@ -151,17 +151,18 @@ pub async fn claims(one: &dyn SpentFlows, other: &dyn SpentFlows) {
     assert_eq!(must(other.claimant(&flow)).await, None, "a new key must have no claimant");
     let names: Vec<_> = (0..32).map(|number| format!("{number:032x}")).collect();
     let claims = names.iter().zip([one, other].into_iter().cycle());
-    let winners = join_all(claims.map(|(name, store)| must(store.claim(&flow, name, LONG)))).await;
+    let winners =
+        join_all(claims.map(|(name, store)| must(store.claim(None, &flow, name, LONG)))).await;
     let is_agreed = winners.iter().all(|winner| *winner == winners[0]);
     assert!(is_agreed && names.contains(&winners[0]), "every `claim` must give the one that won");
     assert_eq!(must(one.claimant(&flow)).await.as_ref(), Some(&winners[0]));
     assert!(!must(other.spend(&flow, LONG)).await, "a key that is claimed must be spent");
 
-    must(one.claim(&renewed, &names[0], SHORT)).await;
-    must(other.claim(&renewed, &names[1], LONG)).await;
-    must(one.set_note(&note, "old", SHORT)).await;
-    must(other.set_note(&note, AWKWARD, LONG)).await;
-    must(one.set_note(&brief, "", SHORT)).await;
+    must(one.claim(None, &renewed, &names[0], SHORT)).await;
+    must(other.claim(None, &renewed, &names[1], LONG)).await;
+    must(one.set_note(None, &note, "old", SHORT)).await;
+    must(other.set_note(None, &note, AWKWARD, LONG)).await;
+    must(one.set_note(None, &brief, "", SHORT)).await;
     let before = must(one.time()).await.expect("the store must tell its time");
     outlast().await;
     let claimant = must(other.claimant(&renewed)).await;

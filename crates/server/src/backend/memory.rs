@@ -182,6 +182,7 @@ impl SpentFlows for MemoryBackend {
 
     fn claim<'a>(
         &'a self,
+        _: Option<&'a str>,
         key: &'a str,
         claimant: &'a str,
         keep: Duration,
@@ -197,7 +198,13 @@ impl SpentFlows for MemoryBackend {
         self.note(key)
     }
 
-    fn set_note<'a>(&'a self, key: &'a str, text: &'a str, keep: Duration) -> StoreFuture<'a, ()> {
+    fn set_note<'a>(
+        &'a self,
+        _: Option<&'a str>,
+        key: &'a str,
+        text: &'a str,
+        keep: Duration,
+    ) -> StoreFuture<'a, ()> {
         self.with(|state, now| {
             state.texts.insert(key.into(), (now + keep.min(LONGEST), text.into()));
         })

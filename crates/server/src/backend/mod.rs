@@ -104,6 +104,19 @@ pub trait Streams: Send + Sync + 'static {
         keep: Duration,
     ) -> StoreFuture<'a, ()>;
 
+    /// As [`append`](Self::append), for a backend that shares its room out. `caller` is the id of the
+    /// principal whose log it is.
+    fn append_for<'a>(
+        &'a self,
+        caller: Option<&'a str>,
+        key: &'a str,
+        entry: Option<&'a str>,
+        keep: Duration,
+    ) -> StoreFuture<'a, ()> {
+        let _ = caller;
+        self.append(key, entry, keep)
+    }
+
     /// Some or all of the entries after the cursor `after`, oldest first and each after its cursor,
     /// or `None` if there is no such log. Cursors only grow, even when a log expires and is made
     /// again.

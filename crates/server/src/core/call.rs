@@ -130,6 +130,10 @@ impl Call {
         self.parts.peer.capabilities.decode_within(TreeLimit::REQUEST).unwrap_or_default()
     }
 
+    pub(super) fn client_capabilities_text(&self) -> &RawJson {
+        &self.parts.peer.capabilities
+    }
+
     /// Who the client says that it is. Nothing checks this.
     pub fn client_info(&self) -> Option<Implementation> {
         self.parts.peer.info.as_ref()?.decode_within(TreeLimit::REQUEST).ok()
@@ -198,6 +202,11 @@ impl Call {
     /// number of names.
     pub fn is_name_unknown(&self) -> bool {
         self.outbox.is_name_unknown()
+    }
+
+    /// The bytes of the handler's arguments, once they are checked.
+    pub(super) fn size_of_arguments(&self) -> usize {
+        self.arguments.as_ref().map_or(0, |arguments| arguments.as_str().len())
     }
 
     pub(super) fn progress_token(&self) -> Option<RequestId> {

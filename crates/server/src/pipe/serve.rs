@@ -136,7 +136,7 @@ impl Reader {
         let budget = self.connection.endpoint().server().budget().clone();
         let most_tasks = limits.max_calls_in_flight.saturating_add(WRITE_QUEUE);
         while let Some(frame) = duplex.receive(limits.max_message_size).await? {
-            let packet = frame.parse(&limits);
+            let packet = frame.read(limits).await;
             let may_start_calls =
                 matches!(packet, Packet::One(Ok(Message::Request(_))) | Packet::Batch(_));
             if may_start_calls && self.connection.is_full() {

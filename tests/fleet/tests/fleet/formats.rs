@@ -147,7 +147,7 @@ async fn each_outcome_of_a_claim_is_still_read() {
         ("1 did-not-run".into(), "Booked"),
     ] {
         assert_eq!(replica.bookings(), 1);
-        backend.set_note(&key, &note, LONG).await.unwrap();
+        backend.set_note(None, &key, &note, LONG).await.unwrap();
         says(&replica.round(&last).await, expected);
     }
     assert_eq!(replica.bookings(), 2);

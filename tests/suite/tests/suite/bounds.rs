@@ -93,3 +93,32 @@ fn a_blocking_tool_that_is_cancelled_before_it_has_a_thread_never_runs() {
     });
     assert_eq!(runs.count(), 1);
 }
+
+/// A text that remembers whether it was decoded on a thread other than its test's own.
+#[derive(compere::JsonSchema)]
+#[schemars(crate = "compere::schemars", with = "String")]
+struct Decoded {
+    thread: std::thread::ThreadId,
+}
+
+impl<'de> serde::Deserialize<'de> for Decoded {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?;
+        Ok(Self { thread: std::thread::current().id() })
+    }
+}
+
+#[tokio::test]
+async fn only_large_arguments_are_decoded_off_the_async_workers() {
+    #[compere::tool]
+    async fn was_moved(text: Decoded) -> bool {
+        text.thread != std::thread::current().id()
+    }
+
+    let server = compere::Server::builder("threads", "1").tool(was_moved).build().unwrap();
+    let client = compere::Client::connect(server).await.unwrap();
+    for (length, expected) in [(10, "false"), (100_000, "true")] {
+        let result = client.call_tool("was_moved", json!({ "text": "a".repeat(length) })).await;
+        assert_eq!(result.unwrap().text(), expected);
+    }
+}

@@ -64,6 +64,22 @@ async fn at_the_end_of_stdin_a_server_finishes_its_calls_and_exits() {
     assert_has(String::from_utf8_lossy(&output.stdout), "done");
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn at_sigterm_a_server_finishes_its_calls_and_exits() {
+    let mut process = spawn("serve");
+    let mut input = process.stdin.take().unwrap();
+    let mut answers = BufReader::new(process.stdout.take().unwrap()).lines();
+    let call = |tool| modern(tool, "tools/call", json!({ "name": tool }));
+    let calls = format!("{}\n{}\n", call("slow"), call("pid"));
+    input.write_all(calls.as_bytes()).await.unwrap();
+    settles(answers.next_line()).await.unwrap();
+    let pid = process.id().unwrap().to_string();
+    assert!(std::process::Command::new("kill").arg(pid).status().unwrap().success());
+    assert_has(settles(answers.next_line()).await.unwrap().unwrap(), "done");
+    assert!(settles(process.wait()).await.unwrap().success());
+}
+
 #[tokio::test]
 async fn a_dead_child_gives_its_status_and_stderr_and_is_started_again() {
     for version in [LEGACY, MODERN] {
@@ -169,8 +185,8 @@ async fn a_child_that_outlives_its_stdin_gets_sigterm_before_it_is_killed() {
     let folder = tempfile::tempdir().unwrap();
     let mark = folder.path().join("terminated");
     let mut launcher = std::process::Command::new("sh");
-    // The shell runs its trap only once the server has ended, so the signal must reach both.
-    launcher.args(["-c", r#"trap ': > "$1"; exit' TERM; "$0" linger; exit"#]);
+    // The shell runs its trap only once `sleep` has ended, so the signal must reach both.
+    launcher.args(["-c", r#"trap ': > "$1"; exit' TERM; "$0" serve; sleep 120; exit"#]);
     launcher.arg(child("").get_program()).arg(&mark);
     settles(connect(launcher).await.close()).await;
     assert!(mark.exists());

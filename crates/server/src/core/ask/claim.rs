@@ -28,6 +28,7 @@ const OUTCOME_TRIES: u32 = 120;
 /// The one run of one step of a flow.
 pub(super) struct Run {
     pub(super) core: Arc<Core>,
+    pub(super) caller: Option<Arc<str>>,
     pub(super) key: String,
     /// How long its records are kept.
     pub(super) keep: Duration,
@@ -44,6 +45,7 @@ pub(super) enum Claimed {
 /// Writes its outcome when it is dropped, which is all that a cancelled call can do.
 pub(crate) struct Claim {
     core: Arc<Core>,
+    caller: Option<Arc<str>>,
     name: String,
     keep: Duration,
     /// `None` once it is written, or if no copy can come.
@@ -67,6 +69,7 @@ impl Run {
     pub(super) async fn claim(&self, may_be_resent: bool) -> Result<Claimed, StoreError> {
         let mut claim = Box::new(Claim {
             core: self.core.clone(),
+            caller: self.caller.clone(),
             name: hex(&compere_seal::random::<16>()),
             keep: self.keep,
             outcome: None,
@@ -96,7 +99,7 @@ impl Run {
     async fn try_claim(&self, key: &str, name: &str) -> Result<String, StoreError> {
         let mut tries = 1;
         loop {
-            match self.core.flows.spent.claim(key, name, self.keep).await {
+            match self.core.flows.spent.claim(self.caller.as_deref(), key, name, self.keep).await {
                 Err(StoreError::Unavailable(_)) if tries < CLAIM_TRIES => tries += 1,
                 claimant => return claimant,
             }
@@ -153,11 +156,8 @@ fn note_key(core: &Core, kind: &str, claimant: &str) -> String {
 
 impl Claim {
     async fn renew_lease(&self) -> Result<(), StoreError> {
-        self.core
-            .flows
-            .spent
-            .set_note(&note_key(&self.core, "running", &self.name), "1", LEASE)
-            .await
+        let key = note_key(&self.core, "running", &self.name);
+        self.core.flows.spent.set_note(self.caller.as_deref(), &key, "1", LEASE).await
     }
 
     /// Tells the copies of the round to go on waiting, for as long as this is polled.
@@ -186,13 +186,16 @@ impl Claim {
 
     fn write(&mut self) {
         let Some(outcome) = self.outcome.take() else { return };
-        let (core, name, keep) = (self.core.clone(), self.name.clone(), self.keep);
+        let core = self.core.clone();
+        let caller = self.caller.clone();
+        let name = self.name.clone();
+        let keep = self.keep;
         (self.core.flows.spawn)(Box::pin(async move {
             let key = note_key(&core, "outcome", &name);
             let is_answer = matches!(outcome, Outcome::Answered(_));
             let mut note = outcome.encode(&core, &name).await;
             for _ in 0..OUTCOME_TRIES {
-                match core.flows.spent.set_note(&key, &note, keep).await {
+                match core.flows.spent.set_note(caller.as_deref(), &key, &note, keep).await {
                     Ok(()) => return,
                     Err(StoreError::Full(_)) if is_answer => {
                         note = Outcome::TooLarge.encode(&core, &name).await;

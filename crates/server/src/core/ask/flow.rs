@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use compere_seal::Sealer;
+use compere_transport::__private::off_runtime_if_heavy;
 use compere_transport::BoxFuture;
 use compere_types::{ErrorObject, InputRequired, meta};
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use super::claim::{Claimed, Earlier, Run};
 use super::round_state::Notes;
 use super::{FlowId, RoundSealer, SpentFlows};
-use crate::core::handler::{HEAVY, off_runtime};
 use crate::core::{Call, Core, HandlerError, Reply, StoreError};
 
 /// The version of [`Flow`]'s JSON. Tokens of an earlier release must open in every later one.
@@ -75,6 +75,8 @@ pub(super) enum Opening {
 /// Opens and seals the flow of one request, and keeps its body from running twice.
 pub(super) struct FlowGuard {
     core: Arc<Core>,
+    /// The id of the principal, whose share of the store the flow's records take.
+    caller: Option<Arc<str>>,
     sealer: RoundSealer,
     is_repeatable: bool,
     /// The store's time, just before the flow was seen to be unspent.
@@ -83,14 +85,15 @@ pub(super) struct FlowGuard {
 
 impl FlowGuard {
     pub(super) async fn new(call: &Call, is_repeatable: bool) -> Self {
-        let seal = |call: &Call| RoundSealer::new(call, "request-state");
-        let sealer = if call.arguments.as_ref().is_some_and(|it| it.as_str().len() > HEAVY) {
-            let call = call.clone();
-            off_runtime(move || seal(&call)).await
-        } else {
-            seal(call)
-        };
-        Self { core: call.core().clone(), sealer, is_repeatable, seen_unspent_at: None }
+        let round = call.clone();
+        let seal = move || RoundSealer::new(&round, "request-state");
+        Self {
+            core: call.core().clone(),
+            caller: call.principal().map(|principal| principal.id().into()),
+            sealer: off_runtime_if_heavy(call.size_of_arguments(), seal).await,
+            is_repeatable,
+            seen_unspent_at: None,
+        }
     }
 
     /// Opens the flow that the request goes on with. A round that was sent in time may be sent again
@@ -195,7 +198,7 @@ impl FlowGuard {
 
     fn run_of(&self, flow: &Flow) -> Run {
         let key = format!("{}spent:{}.{}", self.core.flows.key_prefix, flow.id, flow.step);
-        Run { core: self.core.clone(), key, keep: self.keep() }
+        Run { core: self.core.clone(), caller: self.caller.clone(), key, keep: self.keep() }
     }
 }
 

@@ -23,7 +23,7 @@ use compere_transport::__private::lock;
 use compere_transport::BoxFuture;
 use compere_types::{
     ClientCapabilities, ErrorObject, InputKind, InputRequest, InputRequired, InputResponses,
-    excerpt,
+    RawJson, TreeLimit, excerpt,
 };
 
 pub(crate) use self::claim::Claim;
@@ -36,8 +36,8 @@ use self::round_state::RoundState;
 pub use self::sealing::RoundSealer;
 pub use self::spent::SpentFlows;
 pub(crate) use self::spent_in_memory::MemorySpentFlows;
-use crate::core::items::Functions;
-use crate::core::{Call, HandlerError, Reply};
+use crate::core::items::{Functions, start};
+use crate::core::{Call, Charge, HandlerError, Reply};
 
 /// What the extractors of one round share.
 pub(crate) struct Round {
@@ -60,6 +60,7 @@ pub(crate) async fn run_round(
         Opening::Resumed(flow) => Some(flow),
         Opening::Resent(answer) => return Ok((*answer)?),
     };
+    let _trees = charge_for_trees(call)?;
     let responses: InputResponses = (call.params().fields.decode_key("inputResponses"))
         .map_err(|error| ErrorObject::undecodable_params(&error))?
         .unwrap_or_default();
@@ -85,7 +86,7 @@ pub(crate) async fn run_round(
     call.round = Some(round.clone());
 
     if let Some(resolver) = &functions.resolver {
-        let mut resolving = (resolver.start)(call)?;
+        let mut resolving = start(&resolver.start, call).await?;
         let resolved = std::future::poll_fn(|context| match resolving.as_mut().poll(context) {
             Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
             Poll::Pending => lock(&round.state).poll_suspended(context).map(|()| None),
@@ -102,7 +103,7 @@ pub(crate) async fn run_round(
         *lock(&round.resolved) = Some(value);
     }
 
-    let body = (functions.body)(call)?;
+    let body = start(&functions.body, call).await?;
     let reply = if is_guarded {
         match guard.claim(&flow, call).await? {
             Claimed::Won(won) => run_claimed(call, claim.insert(won), body).await?,
@@ -116,6 +117,16 @@ pub(crate) async fn run_round(
         Reply::InputRequired(questions) => by_hand(functions, call, flow, questions).await,
         reply => Ok(reply),
     }
+}
+
+/// Counts the answers and the client's capabilities, which a round holds as trees.
+fn charge_for_trees(call: &Call) -> Result<Charge, ErrorObject> {
+    let answers = call.params().fields.get("inputResponses");
+    let texts = answers.into_iter().chain([call.client_capabilities_text()]);
+    let size = |json: &RawJson| TreeLimit::excess(json.as_str()).min(TreeLimit::REQUEST.bytes());
+    let mut charge = call.new_charge();
+    charge.try_resize_for_call(texts.map(size).sum())?;
+    Ok(charge)
 }
 
 /// Runs `body`, and keeps `claim` true to how far it has come.

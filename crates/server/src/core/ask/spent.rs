@@ -10,6 +10,8 @@ use crate::core::StoreFuture;
 ///
 /// The first two methods are enough to run each body at most once. With the rest, a round that is
 /// sent again gets the first result, and the replicas' clocks do not matter.
+///
+/// A `caller` is the id of a principal, for a store that shares its room out.
 pub trait SpentFlows: Send + Sync + 'static {
     /// Adds `key` for at least `keep`, and says whether it was new. Of any number of calls at once
     /// with one key, exactly one may get `true`.
@@ -33,10 +35,12 @@ pub trait SpentFlows: Send + Sync + 'static {
     /// of a key that has none is empty.
     fn claim<'a>(
         &'a self,
+        caller: Option<&'a str>,
         key: &'a str,
         claimant: &'a str,
         keep: Duration,
     ) -> StoreFuture<'a, String> {
+        let _ = caller;
         Box::pin(async move {
             let is_new = self.spend(key, keep).await?;
             Ok(if is_new { claimant.to_owned() } else { String::new() })
@@ -50,8 +54,14 @@ pub trait SpentFlows: Send + Sync + 'static {
 
     /// Keeps `text` at `key` for `keep`, in place of any other. Unlike a spent key, a note may be
     /// dropped early to make room. The default keeps none.
-    fn set_note<'a>(&'a self, key: &'a str, text: &'a str, keep: Duration) -> StoreFuture<'a, ()> {
-        let _ = (key, text, keep);
+    fn set_note<'a>(
+        &'a self,
+        caller: Option<&'a str>,
+        key: &'a str,
+        text: &'a str,
+        keep: Duration,
+    ) -> StoreFuture<'a, ()> {
+        let _ = (caller, key, text, keep);
         Box::pin(ready(Ok(())))
     }
 
@@ -83,19 +93,26 @@ impl<S: SpentFlows + ?Sized> SpentFlows for Arc<S> {
 
     fn claim<'a>(
         &'a self,
+        caller: Option<&'a str>,
         key: &'a str,
         claimant: &'a str,
         keep: Duration,
     ) -> StoreFuture<'a, String> {
-        S::claim(self, key, claimant, keep)
+        S::claim(self, caller, key, claimant, keep)
     }
 
     fn claimant<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {
         S::claimant(self, key)
     }
 
-    fn set_note<'a>(&'a self, key: &'a str, text: &'a str, keep: Duration) -> StoreFuture<'a, ()> {
-        S::set_note(self, key, text, keep)
+    fn set_note<'a>(
+        &'a self,
+        caller: Option<&'a str>,
+        key: &'a str,
+        text: &'a str,
+        keep: Duration,
+    ) -> StoreFuture<'a, ()> {
+        S::set_note(self, caller, key, text, keep)
     }
 
     fn note<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {

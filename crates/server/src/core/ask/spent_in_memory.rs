@@ -25,9 +25,12 @@ pub(crate) struct MemorySpentFlows {
 struct Entries {
     by_key: HashMap<Arc<str>, Entry>,
     expiries: BTreeSet<(SystemTime, Arc<str>)>,
+    /// How many entries each principal has.
+    by_caller: HashMap<Arc<str>, usize>,
 }
 
 struct Entry {
+    caller: Option<Arc<str>>,
     text: Box<str>,
     expires: SystemTime,
     _charge: Charge,
@@ -37,15 +40,30 @@ impl Entries {
     fn insert(&mut self, key: Arc<str>, entry: Entry) {
         self.remove(&key);
         self.expiries.insert((entry.expires, key.clone()));
+        if let Some(caller) = &entry.caller {
+            *self.by_caller.entry(caller.clone()).or_default() += 1;
+        }
         self.by_key.insert(key, entry);
     }
 
     fn remove(&mut self, key: &str) -> Option<Entry> {
         let (key, entry) = self.by_key.remove_entry(key)?;
         self.expiries.remove(&(entry.expires, key));
+        if let Some(caller) = &entry.caller
+            && let Some(count @ 2..) = self.by_caller.remove(caller)
+        {
+            self.by_caller.insert(caller.clone(), count - 1);
+        }
         // The budget does not count room that is empty.
         self.by_key.shrink_to(4 * self.by_key.len());
         Some(entry)
+    }
+
+    /// How many entries there must be room for if `caller` adds one. A principal leaves the others a
+    /// third of what it has.
+    fn room_needed_by(&self, caller: Option<&str>) -> usize {
+        let own = caller.and_then(|caller| self.by_caller.get(caller));
+        self.by_key.len() + 1 + own.map_or(0, |count| count / 3)
     }
 
     fn text(&self, key: &str) -> Option<String> {
@@ -68,17 +86,26 @@ impl MemorySpentFlows {
         entries
     }
 
-    fn claim_now(&self, key: &str, claimant: &str, keep: Duration) -> Result<String, StoreError> {
+    fn claim_now(
+        &self,
+        caller: Option<&str>,
+        key: &str,
+        claimant: &str,
+        keep: Duration,
+    ) -> Result<String, StoreError> {
         // Forgetting a key would let its flow run again, so these never give way. They take at
         // most half of the budget, which leaves other work its room.
-        let count = self.live(&self.spent).by_key.len();
-        if (count + 1) * OVERHEAD > self.budget.limit() / 2 {
+        if self.live(&self.spent).room_needed_by(caller) * OVERHEAD > self.budget.limit() / 2 {
             return Err(StoreError::Full("memory_budget"));
         }
-        let mut charge = self.budget.charge_to(None);
+        let mut charge = self.budget.charge_to(caller);
         charge.try_resize_for_call(OVERHEAD)?;
-        let mut entry =
-            Entry { text: claimant.into(), expires: self.clock.now() + keep, _charge: charge };
+        let mut entry = Entry {
+            caller: caller.map(Arc::from),
+            text: claimant.into(),
+            expires: self.clock.now() + keep,
+            _charge: charge,
+        };
         let mut spent = self.live(&self.spent);
         if let Some(first) = spent.remove(key) {
             entry = Entry { expires: first.expires.max(entry.expires), ..first };
@@ -88,9 +115,15 @@ impl MemorySpentFlows {
         Ok(claimant)
     }
 
-    fn set_note_now(&self, key: &str, text: &str, keep: Duration) -> Result<(), StoreError> {
+    fn set_note_now(
+        &self,
+        caller: Option<&str>,
+        key: &str,
+        text: &str,
+        keep: Duration,
+    ) -> Result<(), StoreError> {
         let key = Arc::<str>::from(key);
-        let mut charge = self.budget.charge_to(None);
+        let mut charge = self.budget.charge_to(caller);
         charge.try_resize_for_call(2 * OVERHEAD + text.len())?;
         let (notes, offered) = (Arc::downgrade(&self.notes), key.clone());
         let mut live = self.live(&self.notes);
@@ -100,7 +133,12 @@ impl MemorySpentFlows {
         });
         live.insert(
             key,
-            Entry { text: text.into(), expires: self.clock.now() + keep, _charge: charge },
+            Entry {
+                caller: caller.map(Arc::from),
+                text: text.into(),
+                expires: self.clock.now() + keep,
+                _charge: charge,
+            },
         );
         Ok(())
     }
@@ -109,7 +147,7 @@ impl MemorySpentFlows {
 impl SpentFlows for MemorySpentFlows {
     fn spend<'a>(&'a self, key: &'a str, keep: Duration) -> StoreFuture<'a, bool> {
         let own = crate::core::hex(&compere_seal::random::<16>());
-        Box::pin(ready(self.claim_now(key, &own, keep).map(|claimant| claimant == own)))
+        Box::pin(ready(self.claim_now(None, key, &own, keep).map(|claimant| claimant == own)))
     }
 
     fn is_spent<'a>(&'a self, key: &'a str) -> StoreFuture<'a, bool> {
@@ -118,22 +156,62 @@ impl SpentFlows for MemorySpentFlows {
 
     fn claim<'a>(
         &'a self,
+        caller: Option<&'a str>,
         key: &'a str,
         claimant: &'a str,
         keep: Duration,
     ) -> StoreFuture<'a, String> {
-        Box::pin(ready(self.claim_now(key, claimant, keep)))
+        Box::pin(ready(self.claim_now(caller, key, claimant, keep)))
     }
 
     fn claimant<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {
         Box::pin(ready(Ok(self.live(&self.spent).text(key))))
     }
 
-    fn set_note<'a>(&'a self, key: &'a str, text: &'a str, keep: Duration) -> StoreFuture<'a, ()> {
-        Box::pin(ready(self.set_note_now(key, text, keep)))
+    fn set_note<'a>(
+        &'a self,
+        caller: Option<&'a str>,
+        key: &'a str,
+        text: &'a str,
+        keep: Duration,
+    ) -> StoreFuture<'a, ()> {
+        Box::pin(ready(self.set_note_now(caller, key, text, keep)))
     }
 
     fn note<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<String>> {
         Box::pin(ready(Ok(self.live(&self.notes).text(key))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use compere_seal::SystemClock;
+
+    use super::*;
+
+    const LONG: Duration = Duration::from_secs(60);
+
+    fn store() -> MemorySpentFlows {
+        MemorySpentFlows::new(Budget::new(1 << 20), Arc::new(SystemClock))
+    }
+
+    #[test]
+    fn one_principal_cannot_take_all_the_room_for_confirmations() {
+        let store = store();
+        let claim = |caller, key: &str| store.claim_now(Some(caller), key, "claim", LONG);
+        assert!((0..5000).any(|number| claim("careless", &number.to_string()).is_err()));
+        claim("careful", "another").unwrap();
+    }
+
+    #[test]
+    fn the_results_of_the_principal_who_has_most_go_first() {
+        let store = store();
+        let text = "x".repeat(10_000);
+        store.set_note_now(Some("careful"), "oldest", &text, LONG).unwrap();
+        for number in 0..500 {
+            store.set_note_now(Some("careless"), &number.to_string(), &text, LONG).unwrap();
+        }
+        let notes = store.live(&store.notes);
+        assert!(notes.text("oldest").is_some() && notes.text("0").is_none());
     }
 }

@@ -5,9 +5,8 @@ pub(crate) mod extract;
 mod output;
 mod report;
 
+use compere_transport::__private::off_runtime;
 use compere_transport::BoxFuture;
-use tokio_util::task::AbortOnDropHandle;
-use tracing::Span;
 
 pub(crate) use self::error::{Failure, log_panic};
 pub use self::error::{HandlerError, ToolError};
@@ -96,23 +95,6 @@ pub fn blocking<F>(function: F) -> Blocking<F> {
 /// The handler that [`blocking`] makes.
 #[derive(Debug, Clone)]
 pub struct Blocking<F>(F);
-
-/// Work on a text of more bytes than this would keep an async worker from other calls.
-pub(crate) const HEAVY: usize = 64 << 10;
-
-pub(crate) async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let span = Span::current();
-    // A call that is cancelled while it waits for a thread never starts.
-    let job = AbortOnDropHandle::new(tokio::task::spawn_blocking(move || span.in_scope(work)));
-    match job.await {
-        Ok(output) => output,
-        Err(error) => match error.try_into_panic() {
-            Ok(panic) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down, and is about to drop this future.
-            Err(_) => std::future::pending().await,
-        },
-    }
-}
 
 macro_rules! handlers {
     ($($param:ident)*) => {

@@ -59,7 +59,7 @@ impl Completers {
         let mut needs = Needs::default();
         H::declare(&mut needs);
         let start = move |call: &Call| completer.start(call, |values| values.map_err(Into::into));
-        self.0.insert(argument, (Box::new(start), needs));
+        self.0.insert(argument, (Arc::new(start), needs));
     }
 
     /// Checks the author's completers against `names`, and adds one for each enum in `schema`.

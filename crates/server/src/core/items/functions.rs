@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use compere_schema::UnknownKeys;
+use compere_transport::__private::{HEAVY, off_runtime, off_runtime_if_heavy};
 use compere_transport::BoxFuture;
 use compere_types::{ErrorObject, JsonObject, RawJson};
 use futures_util::FutureExt;
@@ -14,7 +15,6 @@ use super::arguments::Arguments;
 use super::trees::FreeArguments;
 use super::{Access, Setup};
 use crate::core::handler::extract::TypeTag;
-use crate::core::handler::{HEAVY, off_runtime};
 use crate::core::middleware::BoxedLayer;
 use crate::core::{
     Call, Charge, Executing, Handler, HandlerError, Needs, Next, Output, Reply, Resolving, ask,
@@ -24,7 +24,17 @@ use crate::core::{
 const LIGHT: usize = 256;
 
 pub(crate) type Started<T> = Result<BoxFuture<'static, Result<T, HandlerError>>, HandlerError>;
-pub(crate) type Start<T> = Box<dyn Fn(&Call) -> Started<T> + Send + Sync>;
+pub(crate) type Start<T> = Arc<dyn Fn(&Call) -> Started<T> + Send + Sync>;
+
+/// Extracts a function's parameters, which decodes its arguments.
+pub(crate) async fn start<T: 'static>(function: &Start<T>, call: &Call) -> Started<T> {
+    if call.size_of_arguments() <= HEAVY {
+        return function(call);
+    }
+    let function = function.clone();
+    let call = call.clone();
+    Box::pin(off_runtime(move || function(&call))).await
+}
 
 /// An item's functions, as the author gave them.
 pub(crate) struct Declared {
@@ -56,7 +66,7 @@ impl Declared {
     pub(super) fn new<Kind, P, H: Handler<Executing, P, Output: Output<Kind>>>(handler: H) -> Self {
         let mut needs = Needs::default();
         H::declare(&mut needs);
-        let body = Box::new(move |call: &Call| handler.start(call, Output::<Kind>::into_reply));
+        let body = Arc::new(move |call: &Call| handler.start(call, Output::<Kind>::into_reply));
         Self { body, needs, resolver: None, layers: Vec::new(), access: Access::default() }
     }
 
@@ -70,7 +80,7 @@ impl Declared {
         H::declare(&mut needs);
         let finish =
             |output: Result<T, E>| output.map(|value| Box::new(value) as _).map_err(Into::into);
-        let start = Box::new(move |call: &Call| resolver.start(call, finish));
+        let start = Arc::new(move |call: &Call| resolver.start(call, finish));
         let path = std::any::type_name::<H>().trim_end_matches("::{{closure}}");
         let path = path.split('<').next().unwrap_or(path);
         let name = path.rsplit("::").next().unwrap_or(path);
@@ -176,10 +186,13 @@ impl Declared {
                 let mut claim = None;
                 let running = AssertUnwindSafe(functions.run(&mut call, &mut claim));
                 let outcome = running.catch_unwind().await;
-                let answer = finish(
-                    &call,
-                    outcome.unwrap_or_else(|panic| Err(HandlerError::panic(&*panic))),
-                );
+                let outcome = outcome.unwrap_or_else(|panic| Err(HandlerError::panic(&*panic)));
+                let answer = if size_of_output(&outcome) > HEAVY {
+                    let shared = shared.clone();
+                    Box::pin(off_runtime(move || (shared.1)(&call, outcome))).await
+                } else {
+                    finish(&call, outcome)
+                };
                 if let Some(claim) = &mut claim {
                     claim.settle(&answer);
                 }
@@ -215,7 +228,7 @@ impl Functions {
             // Boxed, so that a plain call's future does not carry the room for this.
             return Box::pin(ask::run_round(self, call, claim)).await;
         }
-        let body = (self.body)(call)?;
+        let body = start(&self.body, call).await?;
         call.pass_gates().await?;
         match body.await? {
             Reply::InputRequired(questions) => {
@@ -226,16 +239,18 @@ impl Functions {
     }
 }
 
+/// The bytes of structured output, which is checked against its schema.
+fn size_of_output(outcome: &Result<Reply, HandlerError>) -> usize {
+    let Ok(Reply::Tool(result)) = outcome else { return 0 };
+    result.structured_content.as_ref().map_or(0, |json| json.as_str().len())
+}
+
 async fn charge_for_trees(
     free: Arc<FreeArguments>,
     sent: RawJson,
     call: &Call,
 ) -> Result<Box<Charge>, HandlerError> {
-    let size = if sent.as_str().len() > HEAVY {
-        off_runtime(move || free.size_in(&sent)).await?
-    } else {
-        free.size_in(&sent)?
-    };
+    let size = off_runtime_if_heavy(sent.as_str().len(), move || free.size_in(&sent)).await?;
     let mut charge = call.new_charge();
     charge.try_resize_for_call(size).map_err(ErrorObject::from)?;
     Ok(Box::new(charge))

@@ -23,7 +23,7 @@ pub use self::completion::Partial;
 pub(crate) use self::completion::complete;
 #[cfg(feature = "directory")]
 pub use self::directory::Directory;
-pub(crate) use self::functions::Functions;
+pub(crate) use self::functions::{Functions, start};
 pub use self::prompt::Prompt;
 pub(crate) use self::prompt::PromptEntry;
 pub use self::resource::Resource;

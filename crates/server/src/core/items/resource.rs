@@ -109,7 +109,7 @@ impl Resource {
         let mut needs = Needs::default();
         H::declare(&mut needs);
         let start = move |call: &Call| lister.start(call, |listed| listed.map_err(Into::into));
-        Self { lister: Some((Box::new(start), needs)), ..self }
+        Self { lister: Some((Arc::new(start), needs)), ..self }
     }
 
     pub(super) fn prepare(self, setup: &Setup<'_>, faults: &mut Vec<String>) -> Option<Entry> {

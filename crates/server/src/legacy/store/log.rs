@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_types::ErrorObject;
+use compere_types::{ErrorObject, Principal};
 
 use crate::backend::{Backend, StoreError};
 
@@ -13,13 +13,18 @@ const FORMAT: &str = "1 ";
 /// One log of one session, and how far this handle has read it.
 pub(crate) struct SharedLog {
     backend: Arc<dyn Backend>,
+    principal: Option<Principal>,
     key: String,
     cursor: Option<String>,
 }
 
 impl SharedLog {
-    pub(super) fn new(backend: Arc<dyn Backend>, key: String) -> Self {
-        Self { backend, key, cursor: None }
+    pub(super) fn new(
+        backend: Arc<dyn Backend>,
+        principal: Option<Principal>,
+        key: String,
+    ) -> Self {
+        Self { backend, principal, key, cursor: None }
     }
 
     /// Adds `entry`, if one is given, and keeps the log for `keep` from now.
@@ -29,7 +34,11 @@ impl SharedLog {
         keep: Duration,
     ) -> Result<(), ErrorObject> {
         let entry = entry.map(|entry| [FORMAT, entry].concat());
-        self.backend.append(&self.key, entry.as_deref(), keep).await.map_err(unavailable)
+        let caller = self.principal.as_ref().map(Principal::id);
+        self.backend
+            .append_for(caller, &self.key, entry.as_deref(), keep)
+            .await
+            .map_err(unavailable)
     }
 
     /// Some or all of the entries that have not been read yet, or `None` if there is no such log.

@@ -183,7 +183,8 @@ impl SessionStore for SharedStore {
     }
 
     fn log(&self, session: &Session, name: &str) -> Option<SharedLog> {
-        let key = format!("{}stream:{}:{name}", self.rows.key_prefix, session.key()?);
-        Some(SharedLog::new(self.rows.backend.clone(), key))
+        let key = session.key()?;
+        let name = format!("{}stream:{key}:{name}", self.rows.key_prefix);
+        Some(SharedLog::new(self.rows.backend.clone(), self.rows.table.principal_of(key), name))
     }
 }

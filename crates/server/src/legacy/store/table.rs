@@ -130,6 +130,10 @@ impl SessionTable {
         Ok(())
     }
 
+    pub(super) fn principal_of(&self, key: SessionKey) -> Option<Principal> {
+        lock(self.shard(key)).get(&key)?.principal.clone()
+    }
+
     /// The session, whoever's it is. This does not count as using it.
     pub(crate) fn peek(&self, key: SessionKey) -> Option<Arc<Session>> {
         Some(lock(self.shard(key)).get(&key)?.session.clone())

@@ -11,6 +11,8 @@ use compere_server::backend::{Sessions, SpentFlows, StoreError, Streams};
 use crate::backend::Admin;
 
 const BUDGET: usize = 2 << 20;
+const CAREFUL: Option<&str> = Some("careful");
+const CARELESS: Option<&str> = Some("careless");
 const LONG: Duration = Duration::from_secs(60);
 
 pub(crate) async fn check(url: &str, admin: &mut Admin) -> Result<()> {
@@ -18,19 +20,43 @@ pub(crate) async fn check(url: &str, admin: &mut Admin) -> Result<()> {
     let before = used_memory(admin).await?;
     sessions(&redis).await?;
     let text = "x".repeat(20_000);
-    redis.set_note("busy:note:small", "x", LONG).await?;
+    streams_and_notes(&redis, &text).await?;
+    tasks(&redis, &text).await?;
+    confirmations(&redis).await?;
+    let held = used_memory(admin).await?.saturating_sub(before);
+    println!("Redis, with every share full, holds {held} bytes of a budget of {BUDGET}");
+    ensure!(held < BUDGET + BUDGET / 4, "a budget of {BUDGET} bytes takes {held}");
+    Ok(())
+}
+
+async fn streams_and_notes(redis: &Redis, text: &str) -> Result<()> {
+    redis.append_for(CAREFUL, "busy:stream:careful", Some(text), LONG).await?;
+    redis.set_note(CAREFUL, "busy:note:careful", text, LONG).await?;
+    redis.set_note(CARELESS, "busy:note:small", "x", LONG).await?;
     for index in 0..200 {
-        redis.append(&format!("busy:stream:{index}"), Some(&text), LONG).await?;
-        redis.set_note(&format!("busy:note:{index}"), &text, LONG).await?;
+        redis.append_for(CARELESS, &format!("busy:stream:{index}"), Some(text), LONG).await?;
+        redis.set_note(CARELESS, &format!("busy:note:{index}"), text, LONG).await?;
     }
-    for name in ["small", "199"] {
+    for name in ["careful", "small", "199"] {
         ensure!(redis.note(&format!("busy:note:{name}")).await?.is_some(), "note {name} gave way");
     }
-    tasks(&redis, &text).await?;
-    ensure!(redis.spend("busy:spent:a.0", LONG).await?, "there is no room for a confirmation");
-    let held = used_memory(admin).await?.saturating_sub(before);
-    ensure!(held < 2 * BUDGET, "a budget of {BUDGET} bytes takes {held}");
+    for (name, stays) in [("careful", true), ("0", false), ("199", true)] {
+        let is_there = redis.read(&format!("busy:stream:{name}"), None).await?.is_some();
+        ensure!(is_there == stays, "whether the stream {name} is there: {is_there}");
+    }
     Ok(())
+}
+
+async fn confirmations(redis: &Redis) -> Result<()> {
+    let claimant = "0".repeat(32);
+    let mut outcome = Ok(String::new());
+    for index in 0..2000 {
+        let key = format!("busy:spent:{index:032x}.0");
+        outcome = redis.claim(CARELESS, &key, &claimant, LONG).await;
+    }
+    ensure!(matches!(outcome, Err(StoreError::Full(_))), "spent flows have no bound: {outcome:?}");
+    let other = redis.claim(CAREFUL, "busy:spent:a.0", &claimant, LONG).await;
+    other.map(drop).context("one principal took all the room for confirmations")
 }
 
 async fn sessions(redis: &Redis) -> Result<()> {

@@ -31,7 +31,7 @@ async fn spent_flow(redis: &Redis, admin: &mut Admin) -> Result<()> {
     let read = redis.claimant("old:spent:b.0").await?;
     ensure!(read.as_deref() == Some("00ff"), "a spent flow of version 2 reads as {read:?}");
 
-    redis.claim("old:spent:c.0", "00ff", LONG).await?;
+    redis.claim(None, "old:spent:c.0", "00ff", LONG).await?;
     let written: String = admin.run("GET compere:old:spent:c.0").await?;
     ensure!(written == "2 00ff", "a spent flow is now written as {written:?}");
     Ok(())
