@@ -24,7 +24,7 @@ pub use futures_util::future::BoxFuture;
 /// The HTTP library, for a proxy, certificates or a resolver of your own.
 pub use reqwest;
 pub use server::{
-    Audiences, Introspection, Jwt, Protected, Protection, ProtectionBuilder, Rejection,
+    ApiKeys, Audiences, Introspection, Jwt, Protected, Protection, ProtectionBuilder, Rejection,
     StaticTokens, Verifier,
 };
 

@@ -28,15 +28,24 @@ impl Client {
         filter: SubscriptionFilter,
     ) -> Result<ChangeStream, Error> {
         let _ = tokio::time::timeout(PATIENCE, link.is_listening.wait()).await;
-        let accepted = filter.offered_by(&link.server.capabilities);
+        let mut accepted = filter.offered_by(&link.server.capabilities);
         let subscriber =
             Arc::new(Subscriber { filter: accepted.clone(), changes: Queue::default() });
         link.subscribers.add(subscriber.clone())?;
         let subscription = Subscription { client: self.clone(), link, subscriber };
         {
             let _in_turn = subscription.link.subscribers.subscribing.lock().await;
-            for uri in accepted.uris() {
-                self.send_uri(&subscription.link, Subscribe::NAME, uri).await?;
+            for uri in subscription.subscriber.filter.uris() {
+                match self.send_uri(&subscription.link, Subscribe::NAME, uri).await {
+                    // A modern server leaves such a resource out of what it accepts.
+                    Err(Error::Protocol(error)) if error.is_resource_not_found() => {
+                        accepted
+                            .resource_subscriptions
+                            .get_or_insert_default()
+                            .retain(|it| it != uri);
+                    }
+                    outcome => outcome?,
+                }
             }
         }
         let changes = stream::poll_fn(move |context| subscription.poll_change(context));

@@ -21,6 +21,9 @@ pub use compere_ext_tasks as tasks;
 #[cfg(feature = "http-server")]
 #[doc(inline)]
 pub use compere_http_server as http;
+#[cfg(feature = "layers")]
+#[doc(inline)]
+pub use compere_layers as layers;
 #[cfg(feature = "otel")]
 #[doc(inline)]
 pub use compere_otel as otel;
@@ -38,17 +41,21 @@ pub use compere_transport as transport;
 pub use compere_types as types;
 pub use compere_types::Principal;
 
+#[cfg(feature = "time")]
+pub use self::server::Iso;
 #[cfg(feature = "server")]
 pub use self::server::{
-    Args, Ask, Call, Cancellation, FlowId, Form, HandlerError, Json, JsonSchema, Log, Progress,
-    Prompt, Resolved, Resource, Server, State, Tool, ToolError, prompt, resource, schemars, tool,
+    Args, Ask, Call, Cancellation, Cursor, ExplainError, FlowId, Form, HandlerError, Json,
+    JsonSchema, Log, Page, Patch, Progress, Prompt, Resolved, Resource, Server, State, Tenant,
+    Tool, ToolError, Toolset, prompt, resolver, resource, schemars, tool, toolset,
 };
 
 /// Everything for writing a server.
 #[cfg(feature = "server")]
 pub mod server {
     pub use compere_macros::{
-        facade_prompt as prompt, facade_resource as resource, facade_tool as tool,
+        facade_prompt as prompt, facade_resolver as resolver, facade_resource as resource,
+        facade_tool as tool, facade_toolset as toolset,
     };
     pub use compere_server::*;
 }

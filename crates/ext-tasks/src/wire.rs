@@ -16,6 +16,21 @@ pub(crate) const RESULT_TYPE: &str = "task";
 #[cfg(any(feature = "client", feature = "server"))]
 pub(crate) const TASK_IDS: &str = "taskIds";
 
+/// The key in a task's `_meta` that has its last [`TaskProgress`]. The extension has no field for that.
+#[cfg(any(feature = "client", feature = "server"))]
+pub(crate) const PROGRESS: &str = "compere/progress";
+
+/// A report of progress, as the tool made it.
+#[cfg(any(feature = "client", feature = "server"))]
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct TaskProgress {
+    pub(crate) progress: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) total: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) message: Option<String>,
+}
+
 /// How far a task is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

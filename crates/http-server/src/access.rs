@@ -1,5 +1,5 @@
-//! What a caller's rights mean for a response: a 403 for missing scopes, and an end to streams that
-//! outlast their token.
+//! What a caller's rights mean for a response: a 403 for missing scopes, a 429 for too many calls, and
+//! an end to streams that outlast their token.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
@@ -7,23 +7,38 @@ use std::time::{Duration, SystemTime};
 use compere_server::{Event, RequestContext, StreamItem};
 use compere_transport::BoxFuture;
 use compere_types::Principal;
-use compere_types::jsonrpc::Message;
+use compere_types::jsonrpc::{self, Message};
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
 use http::StatusCode;
-use http::header::WWW_AUTHENTICATE;
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use tokio_util::sync::CancellationToken;
 
 use crate::respond::{Response, json};
 
-/// The 403 of RFC 6750, if every call in `answer` was refused for its scopes. A client sends the whole
-/// request again after that, so a batch of which any part ran must not get one.
-pub(crate) fn challenge(answer: &Event) -> Option<Response> {
+/// The 403 or 429, if every call in `answer` was refused for that cause. A client sends the whole request
+/// again after either, so a batch of which any part ran must not get one.
+pub(crate) fn refusal(answer: &Event) -> Option<Response> {
     let responses = match answer {
         Event::Message(Message::Response(response)) => std::slice::from_ref(response),
         Event::Batch(responses) => responses,
         _ => return None,
     };
+    challenge(answer, responses).or_else(|| too_many_calls(answer, responses))
+}
+
+fn too_many_calls(answer: &Event, responses: &[jsonrpc::Response]) -> Option<Response> {
+    let mut wait = None;
+    for response in responses {
+        wait = wait.max(Some(response.outcome.as_ref().err()?.retry_after()?));
+    }
+    let mut response = json(StatusCode::TOO_MANY_REQUESTS, answer.encode()?);
+    response.headers_mut().insert(RETRY_AFTER, wait?.as_secs().into());
+    Some(response)
+}
+
+/// The challenge of RFC 6750.
+fn challenge(answer: &Event, responses: &[jsonrpc::Response]) -> Option<Response> {
     let mut scopes = BTreeSet::new();
     for response in responses {
         scopes.extend(response.outcome.as_ref().err()?.required_scopes()?);

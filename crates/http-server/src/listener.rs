@@ -16,6 +16,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_io_timeout::TimeoutWriter;
@@ -24,6 +25,8 @@ use tower_service::Service;
 use crate::respond::{Refusal, Response};
 use crate::stall::{Stall, Watched};
 use crate::{Error, HttpService, socket};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A bound port, on which a service answers HTTP/1.1 at `/mcp`, and at the path of its OAuth
 /// metadata if it is protected. For TLS, put a proxy in front.
@@ -113,6 +116,36 @@ impl Listener {
     /// Serves until it is time to shut down. It then takes no new calls, ends listen streams, and
     /// waits for the calls in flight and the server's background work.
     pub async fn serve(self, service: HttpService) {
+        self.run(AtMcp(service.clone()), &service).await;
+    }
+
+    /// As [`serve`](Self::serve), for a whole `app`, such as an axum `Router`, in which `mcp` is
+    /// mounted. The app so has the listener's time-outs, and the same orderly shutdown.
+    pub async fn serve_app<S, B>(self, app: S, mcp: &HttpService)
+    where
+        S: Service<
+                Request<Incoming>,
+                Response = http::Response<B>,
+                Error: Into<BoxError>,
+                Future: Send,
+            >,
+        S: Clone + Send + 'static,
+        B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        self.run(TowerToHyperService::new(app), mcp).await;
+    }
+
+    async fn run<S, B>(self, app: S, service: &HttpService)
+    where
+        S: hyper::service::Service<
+                Request<Incoming>,
+                Response = http::Response<B>,
+                Error: Into<BoxError>,
+                Future: Send,
+            >,
+        S: Clone + Send + 'static,
+        B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
         tracing::info!("Serving MCP at {}", self.url());
         let stop = self.stop.unwrap_or_else(|| Box::pin(signal()));
         let mut stop = pin!(async {
@@ -142,7 +175,7 @@ impl Listener {
                         let mut stream = TimeoutWriter::new(Watched::new(stream, stall.clone()));
                         stream.set_timeout(Some(self.write_timeout));
                         let stream = TokioIo::new(Box::pin(stream));
-                        let connection = http.serve_connection(stream, AtMcp(service.clone()));
+                        let connection = http.serve_connection(stream, app.clone());
                         let connection = graceful.watch(connection).inspect_err(log_broken);
                         let task = connections.spawn(stall.clone().run(connection));
                         let _ = stall.task.set(task);
@@ -164,6 +197,7 @@ fn log_broken(error: &hyper::Error) {
     tracing::debug!(?error, "A connection broke, or met `header_timeout` or `write_timeout`");
 }
 
+#[derive(Clone)]
 struct AtMcp(HttpService);
 
 impl hyper::service::Service<Request<Incoming>> for AtMcp {

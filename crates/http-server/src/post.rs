@@ -112,8 +112,8 @@ async fn start(events: &mut Events, settings: &Settings, may_stream: bool) -> St
 }
 
 fn respond(settings: &Settings, accepts: Accepts, answer: Event, events: Events) -> Response {
-    if let Some(challenge) = access::challenge(&answer) {
-        return challenge;
+    if let Some(refusal) = access::refusal(&answer) {
+        return refusal;
     }
     if let Event::Message(Message::Response(response)) = &answer {
         let status = if events.is_modern() { modern_status(response) } else { StatusCode::OK };

@@ -3,7 +3,7 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Instant, SystemTime};
 
 use compere_server::{Call, Next, Reply, from_fn};
@@ -25,11 +25,16 @@ use tower_layer::Layer;
 /// |---|---|
 /// | `ok` | gave a result |
 /// | `failed` | gave a result with `isError` |
+/// | `timed_out` | was stopped at its tool's `timeout` |
+/// | `rate_limited` | was refused by a [`RateLimit`](crate::RateLimit) that is further in |
 /// | `refused` | named no tool on offer, or was turned down as invalid or not allowed |
-/// | `error` | ended in any other protocol error, such as a time-out |
+/// | `error` | ended in any other protocol error |
 /// | `cancelled` | was given up by its caller, or stopped by a shutdown |
 /// | `input_required` | asked a modern caller a question. Each round has a line |
-/// | `task` | started a task |
+/// | `task` | started a task. A second line says how that ended |
+///
+/// The two lines of a task have the same `time` and `task`, which is a digest of its id. The second
+/// has the duration of the whole.
 #[derive(Clone)]
 pub struct Audit(Arc<dyn Fn(&str) + Send + Sync>);
 
@@ -38,6 +43,8 @@ pub struct Audit(Arc<dyn Fn(&str) + Send + Sync>);
 enum Outcome {
     Ok,
     Failed,
+    TimedOut,
+    RateLimited,
     Refused,
     Error,
     Cancelled,
@@ -45,11 +52,13 @@ enum Outcome {
     Task,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Clone)]
 struct Line {
     time: String,
     caller: Option<String>,
     tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<String>,
     outcome: Outcome,
     duration_ms: u128,
 }
@@ -59,6 +68,15 @@ struct OpenLine {
     audit: Audit,
     line: Line,
     started: Instant,
+}
+
+/// The second line of a task, which may end before the first is written.
+#[derive(Default)]
+enum TaskLine {
+    #[default]
+    Waiting,
+    Started(Audit, Box<Line>, Instant),
+    Ended(Outcome),
 }
 
 impl Audit {
@@ -85,7 +103,14 @@ impl Audit {
         }))
     }
 
-    async fn run(self, call: Call, next: Next) -> Result<Reply, ErrorObject> {
+    fn write(&self, line: &Line, started: Instant) {
+        let line = Line { duration_ms: started.elapsed().as_millis(), ..line.clone() };
+        if let Ok(line) = serde_json::to_string(&line) {
+            (self.0)(&line);
+        }
+    }
+
+    async fn run(self, mut call: Call, next: Next) -> Result<Reply, ErrorObject> {
         if call.method() != CallTool::NAME {
             return next.run(call).await;
         }
@@ -93,19 +118,55 @@ impl Audit {
             time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
             caller: call.identity(),
             tool: call.name().map(|name| excerpt(&name).into_owned()),
+            task: None,
             outcome: Outcome::Cancelled,
             duration_ms: 0,
         };
         let mut open = OpenLine { audit: self, line, started: Instant::now() };
+        let task_line = Arc::new(Mutex::new(TaskLine::Waiting));
+        let observed = call.clone();
+        let ending = task_line.clone();
+        call.on_detached_end(move |end| {
+            let outcome = end.map_or(Outcome::Cancelled, |answer| outcome(&observed, answer));
+            TaskLine::advance(&ending, TaskLine::Ended(outcome));
+        });
         let answer = next.run(call.clone()).await;
         open.line.outcome = outcome(&call, &answer);
+        if let (Outcome::Task, Ok(Reply::Other(result))) = (open.line.outcome, &answer) {
+            open.line.task = result.get_str("taskId").map(|id| short_digest(&id));
+            let started =
+                TaskLine::Started(open.audit.clone(), open.line.clone().into(), open.started);
+            drop(open);
+            TaskLine::advance(&task_line, started);
+        }
         answer
     }
+}
+
+impl TaskLine {
+    /// Takes in one of the two events, and writes the line once both have happened.
+    fn advance(state: &Mutex<Self>, event: Self) {
+        let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
+        match (std::mem::take(&mut *state), event) {
+            (Self::Started(audit, line, started), Self::Ended(outcome))
+            | (Self::Ended(outcome), Self::Started(audit, line, started)) => {
+                audit.write(&Line { outcome, ..*line }, started);
+            }
+            (_, event) => *state = event,
+        }
+    }
+}
+
+/// On a server with no login, whoever has a task's id can read its result.
+fn short_digest(id: &str) -> String {
+    let digest = compere_server::seal::digest(&[id.as_bytes()]);
+    digest[..6].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn outcome(call: &Call, answer: &Result<Reply, ErrorObject>) -> Outcome {
     match answer {
         _ if call.is_name_unknown() => Outcome::Refused,
+        _ if call.failure().is_some_and(|failure| failure.is_timeout()) => Outcome::TimedOut,
         Ok(Reply::Tool(result)) if result.failed() => Outcome::Failed,
         Ok(Reply::InputRequired(_)) => Outcome::InputRequired,
         Ok(Reply::Other(result)) if result.get("taskId").or(result.get("task")).is_some() => {
@@ -115,6 +176,7 @@ fn outcome(call: &Call, answer: &Result<Reply, ErrorObject>) -> Outcome {
             Outcome::Failed
         }
         Ok(_) => Outcome::Ok,
+        Err(error) if error.retry_after().is_some() => Outcome::RateLimited,
         Err(error) if is_refusal(error) => Outcome::Refused,
         Err(_) => Outcome::Error,
     }
@@ -139,10 +201,7 @@ fn open_to_append(path: &Path) -> io::Result<File> {
 
 impl Drop for OpenLine {
     fn drop(&mut self) {
-        self.line.duration_ms = self.started.elapsed().as_millis();
-        if let Ok(line) = serde_json::to_string(&self.line) {
-            (self.audit.0)(&line);
-        }
+        self.audit.write(&self.line, self.started);
     }
 }
 

@@ -2,6 +2,9 @@
 
 mod audit;
 mod filter;
+mod rate_limit;
+mod window;
 
 pub use audit::Audit;
 pub use filter::{GlobError, ToolFilter};
+pub use rate_limit::RateLimit;

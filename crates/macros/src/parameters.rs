@@ -1,6 +1,6 @@
 //! Tells a function's arguments, which the caller sends, from its extractors.
 
-use syn::{Attribute, Error, FnArg, GenericArgument, Ident, Pat, PathArguments, Result, Type};
+use syn::{Attribute, Error, GenericArgument, Ident, Pat, PatType, PathArguments, Result, Type};
 
 const EXTRACTORS: &[&str] = &[
     "Answers",
@@ -14,7 +14,20 @@ const EXTRACTORS: &[&str] = &[
     "Resolved",
     "Server",
     "State",
+    "Tenant",
 ];
+
+/// The attributes that a plain parameter passes on to its field.
+const FOR_FIELDS: &[&str] = &["doc", "serde", "schemars", "validate", "garde"];
+
+/// What a function is to its item.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Body,
+    Resolver,
+    /// A lister or a completer, which takes only extractors.
+    Helper,
+}
 
 pub(crate) struct Parameter {
     pub(crate) ty: Type,
@@ -24,27 +37,16 @@ pub(crate) struct Parameter {
 
 impl Parameter {
     /// Reads `input`, and takes from it the attributes that a function's parameter cannot have.
-    pub(crate) fn take(input: &mut FnArg) -> Result<Self> {
-        let FnArg::Typed(input) = input else {
-            return Err(Error::new_spanned(
-                input,
-                "a handler is a free function: give the value to `.state(..)`, and take it as `State<T>`",
-            ));
-        };
+    pub(crate) fn take(input: &mut PatType, role: Role) -> Result<Self> {
+        let mut attributes = Self::remove_attributes(input);
         let mut marked =
-            |name| input.attrs.extract_if(.., |attr| attr.path().is_ident(name)).count() > 0;
+            |name| attributes.extract_if(.., |attr| attr.path().is_ident(name)).count() > 0;
         let is_argument = marked("arg");
-        let is_extractor = marked("extract");
-        let for_field = |attr: &mut Attribute| {
-            ["doc", "serde", "schemars", "validate", "garde"]
-                .iter()
-                .any(|name| attr.path().is_ident(name))
-        };
-        let attributes = input.attrs.extract_if(.., for_field).collect();
+        let is_extractor = marked("extract") || role == Role::Helper;
         let ty = (*input.ty).clone();
         let name = type_name(&input.ty);
 
-        if !is_argument && (name == "Ask" || name == "Form") {
+        if !is_argument && asks(&ty) && role != Role::Resolver {
             return Err(Error::new_spanned(
                 ty,
                 "only a resolver can ask. Move the question to a function of its own, name that with \
@@ -58,7 +60,8 @@ impl Parameter {
                  `Vec<T>` for `&[T]`",
             ));
         }
-        let is_extractor = is_extractor || !is_argument && EXTRACTORS.contains(&name.as_str());
+        let is_extractor =
+            is_extractor || !is_argument && (asks(&ty) || EXTRACTORS.contains(&name.as_str()));
         match &*input.pat {
             Pat::Ident(pattern) if !is_extractor => {
                 Ok(Self { ty, field: Some((pattern.ident.clone(), attributes)) })
@@ -70,9 +73,22 @@ impl Parameter {
         }
     }
 
+    /// Takes out of `input` the attributes that a function's parameter cannot have.
+    pub(crate) fn remove_attributes(input: &mut PatType) -> Vec<Attribute> {
+        let is_ours = |attr: &mut Attribute| {
+            FOR_FIELDS.iter().chain(&["arg", "extract"]).any(|name| attr.path().is_ident(name))
+        };
+        input.attrs.extract_if(.., is_ours).collect()
+    }
+
     pub(crate) fn is_args(&self) -> bool {
         self.field.is_none() && type_name(&self.ty) == "Args"
     }
+}
+
+/// Whether the type is one that only a resolver can take.
+pub(crate) fn asks(ty: &Type) -> bool {
+    matches!(type_name(ty).as_str(), "Ask" | "Form")
 }
 
 /// The last segment of the type's path, looking through `Option`.

@@ -3,7 +3,7 @@
 use compere_types::{JsonObject, TreeLimit};
 use serde_json::Value;
 
-use crate::{canonical, requires, resolve};
+use crate::{canonical, marks, requires, resolve};
 
 /// No more schemas than this are weighed for one value, however they refer to each other.
 const MOST_BRANCHES: usize = 256;
@@ -19,6 +19,12 @@ const DEEPEST: usize = 128;
 pub fn convert(schema: &JsonObject, value: &mut Value) {
     let mut room = TreeLimit::REQUEST;
     Shape::of(schema, [schema]).convert(value, 0, &mut room);
+}
+
+/// Puts each key and string in `value` that is a `#[serde(alias)]` under its usual name. `schema` is an
+/// [`ArgumentSchema::checked`](crate::ArgumentSchema::checked).
+pub fn resolve_aliases(schema: &JsonObject, value: &mut Value) {
+    Shape::of(schema, [schema]).resolve_aliases(value);
 }
 
 /// Every schema that may apply to one value, with references and unions opened up.
@@ -66,6 +72,38 @@ impl<'a> Shape<'a> {
 
     fn child(&self, pick: impl Fn(&'a JsonObject) -> Option<&'a Value>) -> Self {
         Self::of(self.root, self.branches.iter().filter_map(|branch| pick(branch)?.as_object()))
+    }
+
+    fn resolve_aliases(&self, value: &mut Value) {
+        let usual = |alias: &str| {
+            self.branches.iter().find_map(|it| it.get(marks::ALIASES)?.get(alias)?.as_str())
+        };
+        match value {
+            Value::String(text) => *text = usual(text).unwrap_or(text).into(),
+            Value::Object(members) => {
+                let aliases = members.keys().filter_map(|key| Some((key.clone(), usual(key)?)));
+                for (alias, name) in aliases.collect::<Vec<_>>() {
+                    // With both, the alias stays, and is refused.
+                    if !members.contains_key(name)
+                        && let Some(member) = members.shift_remove(&alias)
+                    {
+                        members.insert(name.into(), member);
+                    }
+                }
+                for (key, member) in members {
+                    let named = |branch: &'a JsonObject| branch.get("properties")?.get(key);
+                    let shape = self.child(|it| named(it).or(it.get("additionalProperties")));
+                    shape.resolve_aliases(member);
+                }
+            }
+            Value::Array(items) => {
+                let shape = self.child(|branch| branch.get("items"));
+                for item in items {
+                    shape.resolve_aliases(item);
+                }
+            }
+            _ => {}
+        }
     }
 
     /// `room` is what is left for the trees of all the strings that are unpacked.

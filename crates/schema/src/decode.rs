@@ -1,23 +1,30 @@
 //! Deserialising, where serde and JSON Schema disagree or serde says too little.
 
 use compere_types::{RawJson, TreeLimit, describe_json_error};
-use serde::de::{DeserializeOwned, Deserializer, Error, Visitor};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::Violation;
+use crate::nulls::KeepNull;
 
-/// Deserialises `json`. An error names the path, and `30.0` counts as an integer, as it does in
-/// JSON Schema.
+/// Deserialises `json`. An error names the path, `30.0` counts as an integer, as it does in JSON
+/// Schema, and `null` for an `Option<Option<T>>` is `Some(None)`.
 pub fn decode<T: DeserializeOwned>(json: &RawJson) -> Result<T, Violation> {
-    if let Ok(decoded) = json.decode() {
+    if !json.as_str().contains("null")
+        && let Ok(decoded) = json.decode()
+    {
         return Ok(decoded);
     }
+    let mut text = serde_json::Deserializer::from_str(json.as_str());
+    let error = match serde_path_to_error::deserialize(KeepNull(&mut text)) {
+        Ok(decoded) => return Ok(decoded),
+        Err(error) => error,
+    };
     let Ok(mut value) = json.decode_within::<Value>(TreeLimit::REQUEST) else {
-        let mut text = serde_json::Deserializer::from_str(json.as_str());
-        return serde_path_to_error::deserialize(&mut text).map_err(violation);
+        return Err(violation(error));
     };
     make_integers(&mut value);
-    serde_path_to_error::deserialize(value).map_err(violation)
+    serde_path_to_error::deserialize(KeepNull(value)).map_err(violation)
 }
 
 fn violation(error: serde_path_to_error::Error<serde_json::Error>) -> Violation {
@@ -40,37 +47,4 @@ fn make_integers(value: &mut Value) {
         Value::Object(members) => members.values_mut().for_each(make_integers),
         _ => {}
     }
-}
-
-/// The names of a struct's fields in the order that it declares them, which a schema's map of
-/// properties does not keep. Empty if `T` is not a plain struct.
-pub fn field_order<T: DeserializeOwned>() -> &'static [&'static str] {
-    struct Spy<'a>(&'a mut &'static [&'static str]);
-
-    impl<'de> Deserializer<'de> for Spy<'_> {
-        type Error = serde::de::value::Error;
-
-        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
-            Err(Error::custom("only the names are wanted"))
-        }
-
-        fn deserialize_struct<V: Visitor<'de>>(
-            self,
-            _: &'static str,
-            fields: &'static [&'static str],
-            visitor: V,
-        ) -> Result<V::Value, Self::Error> {
-            *self.0 = fields;
-            self.deserialize_any(visitor)
-        }
-
-        serde::forward_to_deserialize_any! {
-            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
-            unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
-        }
-    }
-
-    let mut fields: &[&str] = &[];
-    let _ = T::deserialize(Spy(&mut fields));
-    fields
 }

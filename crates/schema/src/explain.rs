@@ -36,8 +36,8 @@ fn describe(schema: &JsonObject, error: &ValidationError<'_>, unions_left: usize
             return format!("{}: required, but missing", member(property.as_str().unwrap_or("?")));
         }
         Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
-            let known = known_keys(schema, error.schema_path().as_str());
-            let lines = unexpected.iter().take(5).map(|key| unknown(&member(key), key, &known));
+            let holder = holder_of(schema, error.schema_path().as_str());
+            let lines = unexpected.iter().take(5).map(|key| unknown(&member(key), key, holder));
             return lines.collect::<Vec<_>>().join("; ");
         }
         Kind::Type { kind: TypeKind::Single(kind) } => kind.to_string(),
@@ -61,7 +61,18 @@ fn describe(schema: &JsonObject, error: &ValidationError<'_>, unions_left: usize
             "one of several forms".into()
         }
         Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
-            let forms = context.iter().filter_map(|errors| errors.first()).take(5);
+            let mut meant: Vec<_> = context.iter().filter(|form| is_meant(error, form)).collect();
+            if let [only] = meant[..] {
+                let lines = only.iter().take(5).map(|error| describe(schema, error, unions_left));
+                return lines.collect::<Vec<_>>().join("; ");
+            }
+            if meant.is_empty() {
+                if let Some(line) = unknown_tag(error, context) {
+                    return line;
+                }
+                meant.extend(context);
+            }
+            let forms = meant.iter().filter_map(|errors| errors.first()).take(5);
             let forms: Vec<_> =
                 forms.map(|error| describe(schema, error, unions_left - 1)).collect();
             format!("one of several forms ({})", forms.join(" | "))
@@ -72,22 +83,80 @@ fn describe(schema: &JsonObject, error: &ValidationError<'_>, unions_left: usize
     format!("{label}expected {expected}, got {}", excerpt(&error.instance().to_string()))
 }
 
-fn unknown(path: &str, key: &str, known: &[&str]) -> String {
-    match nearest(key, known.iter().copied()) {
-        Some(near) => format!("{path}: unknown key, did you mean '{near}'?"),
-        None if known.is_empty() => format!("{path}: unknown key, and none is expected"),
-        None => format!("{path}: unknown key, expected one of {}", known.join(", ")),
+/// Whether the value of `union` may have been meant as the form that gave `errors`: it is of that
+/// form's type, and has no other form's tag.
+fn is_meant(union: &ValidationError<'_>, errors: &[ValidationError<'_>]) -> bool {
+    let is_of_other_type = |error: &ValidationError<'_>| {
+        matches!(error.kind(), Kind::Type { .. })
+            && error.instance_path().as_str() == union.instance_path().as_str()
+    };
+    !errors.iter().any(|error| is_of_other_type(error) || expected_tag(union, error).is_some())
+}
+
+/// The one value that a member of `union` must have, if `error` says that it has another.
+fn expected_tag<'a>(
+    union: &ValidationError<'_>,
+    error: &'a ValidationError<'_>,
+) -> Option<&'a Value> {
+    let (parent, _) = error.instance_path().as_str().rsplit_once('/')?;
+    if parent != union.instance_path().as_str() {
+        return None;
+    }
+    match error.kind() {
+        Kind::Constant { expected_value } => Some(expected_value),
+        Kind::Enum { options } => options.as_array().filter(|all| all.len() == 1)?.first(),
+        _ => None,
     }
 }
 
-/// The properties of the schema that holds the keyword at `pointer`.
-fn known_keys<'a>(root: &'a JsonObject, pointer: &str) -> Vec<&'a str> {
-    let holder = match pointer.rsplit_once('/') {
+/// Lists the tags of `union`, if its value has one that no form has.
+fn unknown_tag(union: &ValidationError<'_>, forms: &[Vec<ValidationError<'_>>]) -> Option<String> {
+    let mut tags = Vec::new();
+    let mut last = None;
+    for error in forms.iter().flatten() {
+        if let Some(tag) = expected_tag(union, error) {
+            tags.push(tag.clone());
+            last = Some(error);
+        }
+    }
+    let path = path(last?.instance_path().as_str());
+    let got = last?.instance().to_string();
+    Some(format!("{path}: expected one of {}, got {}", Value::from(tags), excerpt(&got)))
+}
+
+/// Words the refusal of `key` by the schema `holder`.
+fn unknown(path: &str, key: &str, holder: Option<&JsonObject>) -> String {
+    let keys_of = |keyword| -> Vec<&str> {
+        let operand = holder.and_then(|schema| schema.get(keyword)?.as_object());
+        operand.into_iter().flat_map(|map| map.keys().map(String::as_str)).collect()
+    };
+    let known = keys_of("properties");
+    if let Some(near) = nearest(key, known.iter().copied()) {
+        return format!("{path}: unknown key, did you mean '{near}'?");
+    }
+    let mut expected = Vec::new();
+    if !known.is_empty() {
+        expected.push(format!("one of {}", known.join(", ")));
+    }
+    for pattern in keys_of("patternProperties") {
+        expected.push(match pattern {
+            r"^-?\d+$" => "a key that is an integer".into(),
+            r"^\d+$" => "a key that is an integer of 0 or more".into(),
+            _ => format!("a key that matches {pattern}"),
+        });
+    }
+    if expected.is_empty() {
+        return format!("{path}: unknown key, and none is expected");
+    }
+    format!("{path}: unknown key, expected {}", expected.join(" or "))
+}
+
+/// The schema that holds the keyword at `pointer`.
+fn holder_of<'a>(root: &'a JsonObject, pointer: &str) -> Option<&'a JsonObject> {
+    match pointer.rsplit_once('/') {
         Some(("", _)) | None => Some(root),
         Some((parent, _)) => at_pointer(root, parent),
-    };
-    let properties = holder.and_then(|schema| schema.get("properties")).and_then(Value::as_object);
-    properties.into_iter().flat_map(|properties| properties.keys().map(String::as_str)).collect()
+    }
 }
 
 /// Turns `/items/0/name` into `items[0].name`.

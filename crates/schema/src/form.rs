@@ -6,7 +6,6 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::decode::field_order;
 use crate::portable::{constants, drop_format, drop_null_from_optional, generate};
 use crate::{SchemaError, requires};
 
@@ -28,12 +27,10 @@ pub fn form_schema<T: JsonSchema + DeserializeOwned>() -> Result<FormSchema, Sch
         return Err(SchemaError(format!("the form `{name}` must be a struct with named fields")));
     }
     drop_null_from_optional(&mut schema);
-    let mut fields: Vec<_> = match schema.remove("properties") {
+    let fields: Vec<_> = match schema.remove("properties") {
         Some(Value::Object(properties)) => properties.into_iter().collect(),
         _ => Vec::new(),
     };
-    let order = field_order::<T>();
-    fields.sort_by_key(|(key, _)| order.iter().position(|field| field == key));
     fields.into_iter().try_fold(FormSchema::empty(), |form, (key, property)| {
         let field = field(&property).ok_or_else(|| {
             SchemaError(format!(

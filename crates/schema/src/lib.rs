@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod arguments;
 mod canonical;
 #[cfg(feature = "validation")]
 mod chains;
@@ -13,14 +14,26 @@ mod effort;
 #[cfg(feature = "validation")]
 mod explain;
 mod form;
+#[cfg(feature = "time")]
+mod iso;
+mod marks;
+mod merged;
+mod nulls;
+mod parameter;
 mod parted;
+mod patch;
 mod portable;
+mod probe;
 mod validator;
 
+pub use arguments::ArgumentSchema;
 pub use canonical::canonical;
-pub use convert::convert;
+pub use convert::{convert, resolve_aliases};
 pub use decode::decode;
 pub use form::form_schema;
+#[cfg(feature = "time")]
+pub use iso::Iso;
+pub use patch::Patch;
 pub use portable::{UnknownKeys, check_input_root, input_schema, output_schema};
 pub use schemars::{self, JsonSchema};
 pub use validator::{Formats, Validator};
@@ -28,7 +41,7 @@ pub use validator::{Formats, Validator};
 /// What the other crates of the SDK need. It is not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::decode::field_order;
+    pub use crate::parameter::{NotWrapped, Parameter, Sent};
     pub use crate::parted::Parted;
 
     /// Whether this build checks values against their schemas.

@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::{SchemaError, requires};
+use crate::{SchemaError, marks, requires};
 
-const UNIONS: [&str; 3] = ["oneOf", "anyOf", "allOf"];
+pub(crate) const UNIONS: [&str; 3] = ["oneOf", "anyOf", "allOf"];
 
 /// The string formats that JSON Schema defines. Hosts warn about any other, such as `uint64`.
 const STANDARD_FORMATS: &[&str] = &[
@@ -36,11 +36,16 @@ pub enum UnknownKeys {
     Accept,
 }
 
-/// The portable schema of what `T` deserialises from.
+/// The portable schema of what `T` deserialises from. For a handler's arguments, use
+/// [`ArgumentSchema`](crate::ArgumentSchema), which also asks the type's `Deserialize`.
 pub fn input_schema<T: JsonSchema + ?Sized>(unknown: UnknownKeys) -> JsonObject {
-    let mut schema = generate::<T>(SchemaSettings::draft2020_12().for_deserialize());
+    make_portable(generate::<T>(SchemaSettings::draft2020_12().for_deserialize()), unknown)
+}
+
+pub(crate) fn make_portable(mut schema: JsonObject, unknown: UnknownKeys) -> JsonObject {
     let closes = unknown == UnknownKeys::Refuse;
     visit(&mut schema, false, &mut |schema, shares_object| {
+        schema.shift_remove(marks::KEEPS_NULL);
         share_out_properties(schema);
         drop_null_from_optional(schema);
         simplify(schema);
@@ -87,12 +92,16 @@ pub(crate) fn generate<T: JsonSchema + ?Sized>(mut settings: SchemaSettings) -> 
         _ => JsonObject::new(),
     };
     // The title of the root is only the Rust type's name.
-    schema.remove("title");
+    schema.shift_remove("title");
     schema
 }
 
 /// Calls `step` on each schema, parents first, with whether it shares its object with a parent.
-fn visit(schema: &mut JsonObject, shares: bool, step: &mut impl FnMut(&mut JsonObject, bool)) {
+pub(crate) fn visit(
+    schema: &mut JsonObject,
+    shares: bool,
+    step: &mut impl FnMut(&mut JsonObject, bool),
+) {
     step(schema, shares);
     let has_own_keys = shares || schema.contains_key("properties");
     for (keyword, value) in schema {
@@ -139,27 +148,37 @@ fn share_out_properties(schema: &mut JsonObject) {
     if !schema[union].as_array().is_some_and(|variants| variants.iter().all(is_object)) {
         return;
     }
-    let mut take = |key| schema.remove(key).unwrap_or_default();
+    let mut take = |key| schema.shift_remove(key).unwrap_or_default();
     let properties = take("properties");
     let required = take("required");
     for variant in schema[union].as_array_mut().into_iter().flatten() {
-        for (name, property) in properties.as_object().into_iter().flatten() {
-            variant["properties"][name] = property.clone();
-        }
+        let mut all = properties.as_object().cloned().unwrap_or_default();
+        all.extend(variant["properties"].as_object().cloned().unwrap_or_default());
+        variant["properties"] = all.into();
         let names = [&required, &variant["required"]].into_iter().filter_map(Value::as_array);
         variant["required"] = names.flatten().cloned().collect();
     }
 }
 
-/// Gemini answers 400 to a list of types. An optional argument is simply not required.
+/// Gemini answers 400 to a list of types. An optional argument is simply not required, unless `null`
+/// means something of its own.
 pub(crate) fn drop_null_from_optional(schema: &mut JsonObject) {
     let Some(Value::Object(mut properties)) = schema.get_mut("properties").map(Value::take) else {
         return;
     };
     for (name, property) in &mut properties {
-        if let Value::Object(property) = property
-            && !requires(schema, name)
-        {
+        let Value::Object(property) = property else { continue };
+        let keeps_null = property.contains_key(marks::KEEPS_NULL);
+        if keeps_null && let Some(Value::Array(required)) = schema.get_mut("required") {
+            required.retain(|key| key != name);
+        }
+        if requires(schema, name) {
+            continue;
+        }
+        if property.get("default").is_some_and(Value::is_null) {
+            property.shift_remove("default");
+        }
+        if !keeps_null {
             drop_null(property);
         }
     }
@@ -167,9 +186,6 @@ pub(crate) fn drop_null_from_optional(schema: &mut JsonObject) {
 }
 
 fn drop_null(schema: &mut JsonObject) {
-    if schema.get("default").is_some_and(Value::is_null) {
-        schema.remove("default");
-    }
     if let Some(Value::Array(values)) = schema.get_mut("enum") {
         values.retain(|value| !value.is_null());
     }
@@ -184,7 +200,7 @@ fn drop_null(schema: &mut JsonObject) {
         branches.retain(|branch| branch["type"] != "null");
         if let [Value::Object(only)] = branches.as_mut_slice() {
             let only = std::mem::take(only);
-            schema.remove("anyOf");
+            schema.shift_remove("anyOf");
             merge(schema, only);
         }
     }
@@ -197,8 +213,8 @@ fn split_types(schema: &mut JsonObject) {
     }
     let mut body = std::mem::take(schema);
     let notes = ["title", "description", "default"];
-    schema.extend(notes.iter().filter_map(|key| body.remove_entry(*key)));
-    let Some(Value::Array(kinds)) = body.remove("type") else { return };
+    schema.extend(notes.iter().filter_map(|key| body.shift_remove_entry(*key)));
+    let Some(Value::Array(kinds)) = body.shift_remove("type") else { return };
     if let Some(Value::Array(values)) = body.get_mut("enum") {
         values.retain(|value| !value.is_null());
     }
@@ -223,9 +239,17 @@ pub(crate) fn drop_format(schema: &mut JsonObject) {
         Some(format) if STANDARD_FORMATS.contains(&format) => return,
         Some("int32") => json!({ "minimum": i32::MIN, "maximum": i32::MAX }),
         Some("uint32") => json!({ "maximum": u32::MAX }),
+        Some("partial-date-time") => {
+            describe(schema, "A date and time with no zone, such as 2026-03-01T09:30:00.");
+            Value::Null
+        }
+        Some("partial-time") => {
+            describe(schema, "A time of day with no zone, such as 09:30:00.");
+            Value::Null
+        }
         Some(_) => Value::Null,
     };
-    schema.remove("format");
+    schema.shift_remove("format");
     if let Value::Object(bounds) = bounds {
         merge(schema, bounds);
     }
@@ -233,7 +257,7 @@ pub(crate) fn drop_format(schema: &mut JsonObject) {
 
 /// Gemini wants one `items` for each array. The position of each is left to deserialisation.
 fn flatten_tuple(schema: &mut JsonObject) {
-    let Some(Value::Array(positions)) = schema.remove("prefixItems") else { return };
+    let Some(Value::Array(positions)) = schema.shift_remove("prefixItems") else { return };
     let mut kinds = Vec::new();
     for position in positions {
         if !kinds.contains(&position) {
@@ -258,7 +282,7 @@ pub(crate) fn constants(schema: &Value) -> Option<Vec<&str>> {
 fn fold_constants(schema: &mut JsonObject) {
     if let Some(only @ Value::String(_)) = schema.get("const") {
         let only = json!([only]);
-        schema.remove("const");
+        schema.shift_remove("const");
         schema.insert("enum".into(), only);
     }
     let Some(Value::Array(branches)) = schema.get("oneOf") else { return };
@@ -271,7 +295,7 @@ fn fold_constants(schema: &mut JsonObject) {
         })
         .collect();
     let values = json!(values.concat());
-    schema.remove("oneOf");
+    schema.shift_remove("oneOf");
     schema.extend([("type".into(), "string".into()), ("enum".into(), values)]);
     notes.iter().for_each(|note| describe(schema, note));
 }
@@ -282,13 +306,13 @@ fn spell_out_numeric_enum(schema: &mut JsonObject) {
     let Some(numbers) = values.iter().map(Value::as_i64).collect::<Option<Vec<_>>>() else {
         return;
     };
-    schema.remove("enum");
+    schema.shift_remove("enum");
     schema.insert("minimum".into(), json!(numbers.iter().min().unwrap_or(&0)));
     schema.insert("maximum".into(), json!(numbers.iter().max().unwrap_or(&0)));
     describe(schema, &format!("One of {numbers:?}."));
 }
 
-fn describe(schema: &mut JsonObject, line: &str) {
+pub(crate) fn describe(schema: &mut JsonObject, line: &str) {
     let description = match schema.get("description").and_then(Value::as_str) {
         Some(before) => format!("{before}\n{line}"),
         None => line.to_owned(),

@@ -12,7 +12,7 @@ use crate::core::{Blueprint, Budget};
 use crate::legacy::{SessionSettings, Sessions};
 use crate::{
     BuildError, Call, Extension, Fleet, IntoItem, Middleware, Prompt, Resource, Server, SessionId,
-    Source, Tool,
+    Source, Tool, Toolset,
 };
 
 /// Makes a [`Server`]. The order of its calls matters only for lists, templates, sources and layers.
@@ -58,6 +58,15 @@ impl ServerBuilder {
     #[must_use]
     pub fn prompt(mut self, prompt: impl IntoItem<Prompt>) -> Self {
         self.blueprint.parts.add_item(prompt.into_item().into());
+        self
+    }
+
+    /// Adds a group of tools, resources and prompts.
+    #[must_use]
+    pub fn toolset(mut self, toolset: Toolset) -> Self {
+        for item in toolset.into_items() {
+            self.blueprint.parts.add_item(item);
+        }
         self
     }
 

@@ -96,9 +96,9 @@ impl Server {
     }
 
     /// Tells every client that listens for `change`, in either era and on any replica. This never
-    /// waits for one.
+    /// waits for one. To tell only one tenant, use [`Tenant::publish`](crate::Tenant::publish).
     pub fn publish(&self, change: Change) {
-        self.changes().publish(change);
+        self.changes().publish(change, None);
     }
 
     /// A function that does what [`publish`](Self::publish) does, but does not keep the server
@@ -107,7 +107,7 @@ impl Server {
         let changes = Arc::downgrade(self.changes());
         move |change| {
             if let Some(changes) = changes.upgrade() {
-                changes.publish(change);
+                changes.publish(change, None);
             }
         }
     }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use compere_seal::Clock;
 use compere_types::jsonrpc::Limits;
-use compere_types::{CacheHint, Icon, Versions};
+use compere_types::{CacheHint, Icon, Principal, Versions};
 
-use crate::{Call, Fleet, ServerBuilder};
+use crate::core::ErrorType;
+use crate::{Call, ExplainError, Fleet, ServerBuilder};
 
 /// Declares setters that each store one of the core's settings.
 macro_rules! setters {
@@ -81,6 +82,10 @@ setters! {
     /// Says whom sealed state is bound to. The default is the id of the call's `Principal`.
     identify(identify: impl Fn(&Call) -> Option<String> + Send + Sync + 'static)
         => |s| s.identify = Some(Box::new(identify));
+    /// Says which [`Tenant`](crate::Tenant) a principal belongs to, as by a claim of its token. By
+    /// default each principal is a tenant of its own, named by its id.
+    tenant_of(tenant_of: impl Fn(&Principal) -> Option<String> + Send + Sync + 'static)
+        => |s| s.tenant_of = Some(Box::new(tenant_of));
     /// Sets the clock by which sealed state expires, for tests.
     clock(clock: impl Clock) => |s| s.clock = Arc::new(clock);
     /// Sets how long the user has to answer one round of questions. The default is ten minutes.
@@ -96,6 +101,14 @@ setters! {
 }
 
 impl ServerBuilder {
+    /// Has errors of the type `E` [explain themselves](ExplainError). It is needed only if no `#[tool]`,
+    /// `#[resource]` or `#[prompt]` has `E` in its return type.
+    #[must_use]
+    pub fn error_type<E: ExplainError>(self) -> Self {
+        self.blueprint.settings.error_types.add(ErrorType::of::<E>());
+        self
+    }
+
     /// Sets how long an idle legacy session is kept. The default is 24 hours.
     #[must_use]
     pub fn session_idle_timeout(mut self, timeout: Duration) -> Self {

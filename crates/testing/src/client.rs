@@ -80,6 +80,9 @@ impl TestClient {
                 ready(lock(&roots).answer(InputKind::Roots(None), |s| s.roots.clone()))
             });
         }
+        for change in &script.changes {
+            client = (change.0)(client);
+        }
         match client.connect(server).await {
             Ok(client) => Self { client, dialogue, notifications },
             Err(error) => panic!("Cannot connect at revision {version}: {error}"),

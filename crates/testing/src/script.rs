@@ -1,8 +1,10 @@
 //! The answers that a test's user and model will give.
 
 use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
 
-use compere_client::Target;
+use compere_client::{ClientBuilder, Target};
 use compere_types::{CreateMessageResult, ElicitResult, ProtocolVersion, Role, Root};
 use serde_json::{Value, json};
 
@@ -22,6 +24,18 @@ pub struct Script {
     pub(crate) user: VecDeque<ElicitResult>,
     pub(crate) model: VecDeque<CreateMessageResult>,
     pub(crate) roots: Option<Vec<Root>>,
+    pub(crate) changes: Vec<BuilderChange>,
+}
+
+#[derive(Clone)]
+pub(crate) struct BuilderChange(
+    pub(crate) Arc<dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync>,
+);
+
+impl fmt::Debug for BuilderChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("BuilderChange")
+    }
 }
 
 impl Script {
@@ -40,6 +54,12 @@ impl Script {
     #[must_use]
     pub fn fill(self, values: Value) -> Self {
         self.user(ElicitResult::accept(values))
+    }
+
+    /// The user picks `choice`: a value for `ask.choose`, or a list of them for `ask.choose_many`.
+    #[must_use]
+    pub fn choose(self, choice: impl Into<Value>) -> Self {
+        self.fill(json!({ "choice": choice.into() }))
     }
 
     /// The user says no.
@@ -71,6 +91,16 @@ impl Script {
     #[must_use]
     pub fn roots(mut self, uris: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.roots = Some(uris.into_iter().map(Root::new).collect());
+        self
+    }
+
+    /// Has `change` finish the client's builder, as with an extension or a time-out.
+    #[must_use]
+    pub fn client(
+        mut self,
+        change: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
+    ) -> Self {
+        self.changes.push(BuilderChange(Arc::new(change)));
         self
     }
 

@@ -1,6 +1,7 @@
 //! JSON-RPC errors, and the ones that the protocol defines.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -114,6 +115,19 @@ impl ErrorObject {
     /// Error -32603.
     pub fn internal(message: impl Into<String>) -> Self {
         Self::new(ErrorCode::INTERNAL_ERROR, message)
+    }
+
+    /// Error -32603, for a caller who must wait for `retry_after`. Over HTTP it becomes a 429.
+    pub fn rate_limited(message: impl fmt::Display, retry_after: Duration) -> Self {
+        let seconds =
+            retry_after.as_secs().saturating_add(u64::from(retry_after.subsec_nanos() > 0)).max(1);
+        Self::internal(format!("{message} Try again in {seconds} s."))
+            .data(json!({ "reason": "rate_limited", "retryAfterSeconds": seconds }))
+    }
+
+    /// How long to wait, if this is [`rate_limited`](Self::rate_limited).
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.detail("retryAfterSeconds")?.as_u64().map(Duration::from_secs)
     }
 
     /// Error -32601. `data` names the method, and the revisions that have it if there are any.

@@ -9,9 +9,9 @@ use serde::de::Error;
 use crate::RawJson;
 use crate::jsonrpc::outline::structure;
 
-/// What a tree takes for an object, which is a node of a B-tree, and for any other part.
-const OBJECT: usize = 640;
-const PART: usize = 64;
+/// What a tree takes for an object, with its index, and for any other part.
+const OBJECT: usize = 512;
+const PART: usize = 128;
 
 /// How many bytes the tree of some JSON may take, beyond three times the length of its text.
 ///

@@ -24,7 +24,7 @@ const RULES: &[(&str, &[&[&str]])] = &[
     ("compere-http-server", &[&["compere-client", "reqwest", "rustls"]]),
     ("compere-redis", &[&["compere-client", "hyper", "axum", "reqwest"]]),
     ("compere-auth", &[&["compere-server", "compere-client", "axum"]]),
-    ("compere-testing", &[&["compere-server"], WEB]),
+    ("compere-testing", &[&["axum"]]),
     ("compere-otel", &[WEB]),
     ("compere-layers", &[&["compere-client"], WEB]),
     ("compere-http-client", &[&["compere-server", "compere-client"]]),
@@ -58,6 +58,7 @@ pub(crate) fn check() -> Result<()> {
         check(name, &["--features", "server"], &[WEB, &["compere-client"]])?;
         check(name, &["--features", "client"], &[WEB, &["compere-server"]])?;
     }
+    check("compere-testing", &["--no-default-features"], &[WEB])?;
     check("compere-server", &["--no-default-features"], &[&["jsonschema"]])?;
     ensure!(faults.is_empty(), "{}", faults.join("\n"));
     println!("The crate graph keeps its rules.");

@@ -8,6 +8,7 @@ pub(crate) mod oauth;
 mod bridge;
 mod catalog;
 mod cli;
+mod tracker;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -219,6 +220,7 @@ pub(crate) fn check(filter: &str) -> Result<()> {
     }
     oauth::check(&mut report, &programs)?;
     catalog::check(&mut report, &programs)?;
+    tracker::check(&mut report, &programs)?;
     cli::check(&mut report, &programs)?;
     bridge::check(&mut report, &programs)?;
     println!("{} passed, {} failed", report.passed, report.failed);

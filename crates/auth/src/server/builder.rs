@@ -9,7 +9,7 @@ use serde_json::json;
 use url::Url;
 
 use super::protection::{Metadata, Rules};
-use super::{Audiences, Introspection, Jwt, Protection, StaticTokens, Verifier};
+use super::{ApiKeys, Audiences, Introspection, Jwt, Protection, StaticTokens, Verifier};
 use crate::Error;
 use crate::fetch::{shown, well_known};
 
@@ -126,7 +126,7 @@ macro_rules! into_gate {
     )*};
 }
 
-into_gate!(Introspection, Jwt, StaticTokens);
+into_gate!(ApiKeys, Introspection, Jwt, StaticTokens);
 
 fn resource_url(resource: &str) -> Option<Url> {
     let url = Url::parse(resource).ok()?;

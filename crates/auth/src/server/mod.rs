@@ -1,5 +1,6 @@
 //! The resource server: a layer that challenges callers, and the verifiers behind it.
 
+mod api_keys;
 mod builder;
 mod claims;
 mod introspection;
@@ -10,6 +11,7 @@ mod protection;
 mod static_tokens;
 mod verifier;
 
+pub use api_keys::ApiKeys;
 pub use builder::ProtectionBuilder;
 pub use introspection::Introspection;
 pub use jwt::Jwt;

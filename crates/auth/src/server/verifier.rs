@@ -6,17 +6,17 @@ use url::Url;
 use crate::fetch::Fetcher;
 use crate::{BoxFuture, Error};
 
-/// Says whose a token is. [`Jwt`](crate::Jwt), [`Introspection`](crate::Introspection) and
-/// [`StaticTokens`](crate::StaticTokens) are ready ones.
+/// Says whose a token is. [`Jwt`](crate::Jwt), [`Introspection`](crate::Introspection),
+/// [`ApiKeys`](crate::ApiKeys) and [`StaticTokens`](crate::StaticTokens) are ready ones.
 ///
 /// ```
 /// use compere_auth::{Audiences, BoxFuture, Rejection, Verifier};
 /// use compere_types::Principal;
 ///
 /// # async fn owner_in_database(_: &str) -> std::io::Result<Option<String>> { Ok(None) }
-/// struct ApiKeys;
+/// struct OwnTokens;
 ///
-/// impl Verifier for ApiKeys {
+/// impl Verifier for OwnTokens {
 ///     fn verify<'a>(&'a self, token: &'a str, _: &'a Audiences) -> BoxFuture<'a, Result<Principal, Rejection>> {
 ///         Box::pin(async move {
 ///             let owner = owner_in_database(token).await.map_err(Rejection::unavailable)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use compere_client::{Error, TimeLimit};
-use compere_types::{InputResponses, RawJson};
+use compere_types::{ErrorCode, InputResponses, RawJson};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{TaskCancelled, TaskHandle};
@@ -15,8 +15,9 @@ use crate::{Task, TaskStatus};
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 /// The least wait, so that a server cannot make its client spin.
 const LEAST_PAUSE: Duration = Duration::from_millis(20);
-/// The waits after each failure in a row, in seconds. A task outlives a short outage.
-const RETRIES: [u64; 5] = [1, 2, 4, 8, 16];
+/// The waits after each failure in a row, in seconds. A task outlives a short outage, or a limit on
+/// the requests in a minute.
+const RETRIES: [u64; 6] = [1, 2, 4, 8, 16, 32];
 
 /// Answering takes none of the budget, so it needs a limit of its own.
 const MOST_QUESTIONS: usize = 1024;
@@ -45,10 +46,10 @@ pub(super) async fn follow(
     loop {
         budget.spend(sleep(pause)).await?;
         let task = budget.spend(retry(|| handle.get())).await??;
+        observe(&task);
         if task.status.is_terminal() {
             return Ok(task);
         }
-        observe(&task);
         pause = pause_after(&task);
         let open = task.input_requests.unwrap_or_default();
         // A server may go on showing a question for a while after it has the answer.
@@ -84,17 +85,28 @@ fn pause_after(task: &Task) -> Duration {
 }
 
 /// Makes a request that may safely be repeated, until it gets through.
-async fn retry<T, F>(request: impl Fn() -> F) -> Result<T, Error>
+pub(super) async fn retry<T, F>(request: impl Fn() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
     for seconds in RETRIES {
         match request().await {
-            Err(error) if error.is_transient() => sleep(Duration::from_secs(seconds)).await,
+            Err(error) if may_pass(&error) => sleep(Duration::from_secs(seconds)).await,
             outcome => return outcome,
         }
     }
     request().await
+}
+
+/// A gateway or a layer may refuse one request with any code. Only these say that the task is gone.
+fn may_pass(error: &Error) -> bool {
+    match error {
+        Error::Protocol(error) => {
+            !matches!(error.code, ErrorCode::INVALID_PARAMS | ErrorCode::METHOD_NOT_FOUND)
+                && !error.code.is_modern()
+        }
+        other => other.is_transient(),
+    }
 }
 
 impl Budget {

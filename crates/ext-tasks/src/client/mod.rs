@@ -9,11 +9,11 @@ use compere_types::methods::{CallTool, Method, Progressed};
 use compere_types::{ProgressUpdate, RawJson, describe_json_error};
 
 pub use self::handle::{Launched, TaskHandle};
-use crate::wire::RESULT_TYPE;
+use crate::wire::{PROGRESS, RESULT_TYPE, TaskProgress};
 use crate::{GetTask, ID, Task};
 
 /// The extension, for a client. With it, `call_tool` follows a task to its end: the client's
-/// handlers answer its questions, and each new status message counts as progress.
+/// handlers answer its questions, and its progress goes to the call's `on_progress`.
 ///
 /// A call that is dropped, times out or cannot answer cancels its task. To let a task run on, use a
 /// [`TaskHandle`].
@@ -64,20 +64,51 @@ async fn finish(claimed: Claimed) -> Result<RawJson, Error> {
     let seed = Task::read(&claimed.result).map_err(unreadable)?;
     let handle = TaskHandle::new(&claimed.client, &seed.task_id);
     let mut abandoned = Abandoned(Some(handle.clone()));
-    let mut last = None;
-    let mut count = 0.0;
+    let mut reports = Reports::default();
     let report = |task: &Task| {
-        if let Some(message) = task.status_message.as_ref().filter(|it| Some(*it) != last.as_ref())
-        {
-            last = Some(message.clone());
-            count += 1.0;
-            let update = ProgressUpdate::new(task.task_id.as_str(), count).message(message);
+        if let Some(update) = reports.next(task) {
             claimed.report(Notification::of::<Progressed>(&update));
         }
     };
     let ended = follow::follow(&handle, Some(seed), claimed.time_left(), report).await?;
     abandoned.0 = None;
     follow::outcome(ended)
+}
+
+/// Turns the states of one task into reports of progress.
+#[derive(Default)]
+struct Reports {
+    progress: Option<f64>,
+    message: Option<String>,
+}
+
+impl Reports {
+    /// The report for `task`, if it has got further. A server of another SDK gives no figures, so
+    /// there each new status message counts as one more.
+    fn next(&mut self, task: &Task) -> Option<ProgressUpdate> {
+        let figures = task.extra.get("_meta").and_then(|meta| meta.get(PROGRESS));
+        let report = match figures.and_then(|figures| serde_json::from_value(figures.clone()).ok())
+        {
+            Some(report) => report,
+            None if task.status.is_terminal() || task.status_message == self.message => {
+                return None;
+            }
+            None => TaskProgress {
+                progress: self.progress.unwrap_or(0.0) + 1.0,
+                total: None,
+                message: Some(task.status_message.clone()?),
+            },
+        };
+        if self.progress.is_some_and(|last| report.progress <= last) {
+            return None;
+        }
+        self.progress = Some(report.progress);
+        self.message.clone_from(&report.message);
+        let mut update = ProgressUpdate::new(task.task_id.as_str(), report.progress);
+        update.total = report.total;
+        update.message = report.message.or_else(|| task.status_message.clone());
+        Some(update)
+    }
 }
 
 fn unreadable(error: serde_json::Error) -> Error {
@@ -88,7 +119,7 @@ impl Drop for Abandoned {
     fn drop(&mut self) {
         if let (Some(handle), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
         {
-            runtime.spawn(async move { handle.cancel().await });
+            runtime.spawn(async move { follow::retry(|| handle.cancel()).await });
         }
     }
 }

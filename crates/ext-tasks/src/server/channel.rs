@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex};
 use super::lock;
 use compere_server::{Ask, Call, Form, FromCall, HandlerError, Needs};
 use compere_types::{InputRequest, InputResponses};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
 
 use super::launch::needs_tasks;
 use super::places::{Place, Share};
 use super::record::Record;
 use crate::ID;
+use crate::wire::{PROGRESS, TaskProgress};
 
 /// The task that a tool's body runs in, by which it asks in mid-run. In `#[tool]`, mark the
 /// parameter `#[extract]`.
@@ -87,7 +88,7 @@ pub(super) struct TaskChannel {
 struct Posted {
     asked: u64,
     questions: BTreeMap<String, (InputRequest, oneshot::Sender<Value>)>,
-    message: Option<String>,
+    progress: Option<TaskProgress>,
 }
 
 /// Withdraws a question when nobody waits for its answer any more.
@@ -109,8 +110,8 @@ impl TaskChannel {
         *lock(&self.place) = None;
     }
 
-    pub(super) fn set_status_message(&self, message: String) {
-        self.update(|posted| posted.message = Some(message));
+    pub(super) fn set_progress(&self, progress: TaskProgress) {
+        self.update(|posted| posted.progress = Some(progress));
     }
 
     /// Waits until the body is waiting for an answer or, with `false`, until it is not.
@@ -157,11 +158,22 @@ impl TaskChannel {
     /// Makes `record` show the open questions and the status. An answer stays in it until the body has it, so a
     /// write that is lost or repeated does no harm.
     pub(super) fn copy_to(&self, record: &mut Record) {
+        self.copy_progress_to(record);
         let Some(posted) = &*lock(&self.posted) else { return };
         record.answers.retain(|key, _| posted.questions.contains_key(key));
         let open = posted.questions.iter().filter(|(key, _)| !record.answers.contains_key(*key));
         record.ask(open.map(|(key, (question, _))| (key.clone(), question.clone())).collect());
-        record.task.status_message.clone_from(&posted.message);
+    }
+
+    /// Shows the last report as the status message, and with its figures in `_meta`.
+    pub(super) fn copy_progress_to(&self, record: &mut Record) {
+        let Some(Posted { progress: Some(report), .. }) = &*lock(&self.posted) else { return };
+        record.task.status_message = Some(match (&report.message, report.total) {
+            (Some(message), _) => message.clone(),
+            (None, Some(total)) => format!("{} of {total}", report.progress),
+            (None, None) => report.progress.to_string(),
+        });
+        record.task.extra.insert("_meta".into(), json!({ PROGRESS: report }));
     }
 
     pub(super) fn deliver_answers(&self, answers: InputResponses) {

@@ -21,8 +21,8 @@ const COST_OF_RUNNING: usize = 32 << 10;
 
 /// Makes a tool run as a task. The server needs the [`Tasks`](crate::Tasks) extension.
 ///
-/// Arguments are checked and the resolver finishes first, within the request. To limit how long a task
-/// runs, add the layer after `.task()`. One that is added before it ends when the task has started.
+/// Arguments are checked and the resolver finishes first, within the request. The tool's `timeout`
+/// is for the whole task. A layer is around the whole task only if it is added after `.task()`.
 ///
 /// ```
 /// use compere_ext_tasks::{AsTask, Tasks};

@@ -4,10 +4,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_server::{BoxFuture, Call, Charge, Detached, Reply, Shutdown, Standing, StoreError};
+use compere_server::{
+    BoxFuture, Call, Charge, Detached, DetachedEnd, Reply, Shutdown, Standing, StoreError,
+};
+use compere_types::jsonrpc::Notification;
 use compere_types::methods::Progressed;
 use compere_types::{ErrorObject, RawJson, excerpt};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -16,6 +19,7 @@ use super::Engine;
 use super::channel::TaskChannel;
 use super::launch::CancelOnDrop;
 use super::record::{Record, server_stopped};
+use crate::wire::TaskProgress;
 
 /// The least time between two status messages, since each is a write to the store.
 const MESSAGE_GAP: Duration = Duration::from_millis(250);
@@ -25,6 +29,23 @@ pub(super) struct Run {
     pub(super) channel: Arc<TaskChannel>,
     pub(super) call: Call,
     pub(super) owner: Option<String>,
+}
+
+/// Tells the layers around the call how its task has ended. One that is dropped first was cancelled.
+struct EndReport<'a>(Option<&'a Call>);
+
+impl EndReport<'_> {
+    fn send(&mut self, end: DetachedEnd<'_>) {
+        if let Some(call) = self.0.take() {
+            call.report_detached_end(end);
+        }
+    }
+}
+
+impl Drop for EndReport<'_> {
+    fn drop(&mut self) {
+        self.send(None);
+    }
 }
 
 impl Run {
@@ -51,6 +72,7 @@ impl Run {
         charge: Charge,
         shutdown: Shutdown,
     ) {
+        let mut report = EndReport(Some(&self.call));
         // On a task of its own, so that a body which is slow to yield does not cost the lease.
         let mut body = AbortOnDropHandle::new(tokio::spawn(work.in_current_span()));
         let outcome = tokio::select! {
@@ -58,10 +80,12 @@ impl Run {
             outcome = &mut body => outcome,
             stopped = self.stopped_by(&shutdown) => {
                 drop((body, detached));
+                report.send(Some(&Err(stopped.clone())));
                 return self.settle(Err(stopped)).await;
             }
             stopped = self.gives_way(charge) => {
                 drop((body, detached));
+                report.send(Some(&Err(stopped.clone())));
                 self.settle(Err(stopped)).await;
                 // Nobody has been attending to it.
                 let release = self.engine.settings.store.release(&self.channel.id);
@@ -71,6 +95,8 @@ impl Run {
             never = self.note_progress(&mut detached.call) => match never {},
         };
         detached.is_finished = true;
+        let unread = std::iter::from_fn(|| detached.call.next().now_or_never().flatten());
+        self.note_last_report(&unread.collect::<Vec<_>>());
         let outcome = match outcome {
             Ok(Ok(Reply::InputRequired(_))) => Err(ErrorObject::internal(
                 "A task cannot return `InputRequired`. Ask in a resolver, or with `CurrentTask`.",
@@ -81,6 +107,7 @@ impl Run {
                 Err(ErrorObject::internal("Internal error"))
             }
         };
+        report.send(Some(&outcome));
         self.settle(self.call.encode(outcome)).await;
     }
 
@@ -170,16 +197,21 @@ impl Run {
     async fn note_progress(&self, notifications: &mut Detached) -> Infallible {
         let mut batches = notifications.ready_chunks(1024);
         while let Some(batch) = batches.next().await {
-            if let Some(update) = batch.iter().rev().find_map(|it| it.read::<Progressed>()) {
-                self.channel.set_status_message(match (update.message, update.total) {
-                    (Some(message), _) => excerpt(&message).into_owned(),
-                    (None, Some(total)) => format!("{} of {total}", update.progress),
-                    (None, None) => update.progress.to_string(),
-                });
-            }
+            self.note_last_report(&batch);
             sleep(MESSAGE_GAP).await;
         }
         std::future::pending().await
+    }
+
+    fn note_last_report(&self, notifications: &[Notification]) {
+        if let Some(update) = notifications.iter().rev().find_map(|it| it.read::<Progressed>()) {
+            let message = update.message.map(|message| excerpt(&message).into_owned());
+            self.channel.set_progress(TaskProgress {
+                progress: update.progress,
+                total: update.total,
+                message,
+            });
+        }
     }
 
     async fn edit(&self, change: impl Fn(&mut Record)) -> Result<Option<Record>, StoreError> {
@@ -190,7 +222,11 @@ impl Run {
         &self,
         outcome: &Result<RawJson, ErrorObject>,
     ) -> Result<(), StoreError> {
-        self.edit(|record| record.settle(outcome.clone())).await.map(drop)
+        let settle = |record: &mut Record| {
+            self.channel.copy_progress_to(record);
+            record.settle(outcome.clone());
+        };
+        self.edit(settle).await.map(drop)
     }
 
     async fn pause_after(&self, error: &StoreError) {

@@ -62,12 +62,13 @@ async fn a_change_clears_what_it_names() {
     let (cache, server) = (Cache::new(), counter(CacheHint::private(MINUTE)));
     let client = client(&cache, "s", &server).await;
     let mut changes = client.listen(SubscriptionFilter::lists().resource("n:a")).await.unwrap();
-    assert_eq!([read(&client, "n:a").await, read(&client, "n:b").await], ["0", "1"]);
+    // The subscription has made the first read.
+    assert_eq!([read(&client, "n:a").await, read(&client, "n:b").await], ["1", "2"]);
     assert!(client.list_tools().await.unwrap().is_empty());
 
     server.resource_updated("n:a");
     changes.next().await.unwrap().unwrap();
-    assert_eq!([read(&client, "n:a").await, read(&client, "n:b").await], ["2", "1"]);
+    assert_eq!([read(&client, "n:a").await, read(&client, "n:b").await], ["3", "2"]);
 
     server.add_tool(Tool::new("new", || async { "" })).unwrap();
     assert!(client.list_tools().await.unwrap().is_empty(), "the change has not been read yet");
@@ -75,7 +76,7 @@ async fn a_change_clears_what_it_names() {
     assert_eq!(client.list_tools().await.unwrap().len(), 1);
 
     cache.clear();
-    assert_eq!(read(&client, "n:b").await, "3");
+    assert_eq!(read(&client, "n:b").await, "4");
 }
 
 #[tokio::test]

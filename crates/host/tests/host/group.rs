@@ -55,3 +55,19 @@ async fn a_second_server_of_one_name_is_refused() {
     assert!(group.problems()[0].to_string().contains("an earlier server has this name"));
     assert_eq!(group.call_tool("a_t", ()).await.unwrap().text(), "1/t");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_takes_progress_and_a_timeout() {
+    let stall = |progress: compere::Progress| async move {
+        progress.report(1, 2);
+        std::future::pending::<()>().await;
+    };
+    let server = compere::Server::builder("jobs", "1").tool(compere::Tool::new("stall", stall));
+    let group = Group::builder().server("jobs", server.build().unwrap()).connect().await;
+    let (reports, mut reported) = tokio::sync::mpsc::unbounded_channel();
+    let call = group.call_tool("jobs_stall", ()).timeout(Duration::from_secs(3));
+    let started = Instant::now();
+    let outcome = call.on_progress(move |update| reports.send(update.total).unwrap()).await;
+    assert!(matches!(outcome, Err(compere::client::Error::Timeout { .. })));
+    assert_eq!((started.elapsed().as_secs(), reported.try_recv()), (3, Ok(Some(2.0))));
+}

@@ -5,6 +5,7 @@ mod callers;
 mod config;
 mod gateway;
 mod group;
+mod model_tools;
 mod mounts;
 mod remote;
 mod verbatim;

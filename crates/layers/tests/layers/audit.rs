@@ -75,3 +75,32 @@ async fn a_file_is_private_and_starts_again_when_it_is_rotated() {
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777, 0o600);
     assert!(Audit::to_file(folder.path().join("absent/calls")).is_err());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_task_has_a_second_line_for_how_it_ended() {
+    use std::time::Duration;
+
+    use compere::tasks::{AsTask, Tasks, TasksClient};
+
+    let (lines, mut written) = mpsc::unbounded_channel();
+    let second = Duration::from_secs(1);
+    let server = files()
+        .tool(Tool::new("quick", || async {}).task())
+        .tool(Tool::new("fail", || async { CallToolResult::error("No.") }).task())
+        .tool(Tool::new("slow", std::future::pending::<()>).task().timeout(second))
+        .tool(Tool::new("left", std::future::pending::<()>).task())
+        .extension(Tasks::new())
+        .layer(Audit::new(move |line| drop(lines.send(line.to_owned()))));
+    let client = Client::builder("host", "1").extension(TasksClient::new());
+    let client = client.connect(server.build().unwrap()).await.unwrap();
+
+    for (tool, outcome) in
+        [("quick", "ok"), ("fail", "failed"), ("slow", "timed_out"), ("left", "cancelled")]
+    {
+        let _ = client.call_tool(tool, ()).total_timeout(5 * second).await;
+        let start: Value = written.recv().await.unwrap().parse().unwrap();
+        let end: Value = written.recv().await.unwrap().parse().unwrap();
+        assert_eq!([&start["outcome"], &end["outcome"], &end["tool"]], ["task", outcome, tool]);
+        assert!(start["task"].is_string() && start["task"] == end["task"]);
+    }
+}

@@ -1,7 +1,8 @@
-//! The filter and the audit log, through the public API.
+//! The rate limit, the filter and the audit log, through the public API.
 
 mod audit;
 mod filter;
+mod rate_limit;
 
 use compere::server::ServerBuilder;
 use compere::{Server, Tool};

@@ -22,4 +22,10 @@ impl Shop {
     async fn is_a_method(&self) {}
 }
 
+#[compere_server::toolset]
+impl Shop {
+    #[tool]
+    async fn changes_itself(&mut self) {}
+}
+
 fn main() {}

@@ -31,6 +31,11 @@ pub(crate) type SessionListener = Box<dyn Fn(&RawJson, bool) + Send + Sync>;
 #[serde(rename_all = "snake_case")]
 enum BusEvent {
     Changed(Change),
+    /// An event of its own, so that a release which knows no tenants tells nobody.
+    ChangedFor {
+        tenant: String,
+        change: Change,
+    },
     /// The sender could not publish for a while, so the others have missed something.
     Gap,
     Session(RawJson),
@@ -147,8 +152,12 @@ impl BusLink {
         Ok(NextGap(is_up))
     }
 
-    pub(super) fn send_change(&self, change: Change) {
-        self.enqueue(None, BusEvent::Changed(change));
+    pub(super) fn send_change(&self, change: Change, tenant: Option<&str>) {
+        let event = match tenant {
+            Some(tenant) => BusEvent::ChangedFor { tenant: tenant.into(), change },
+            None => BusEvent::Changed(change),
+        };
+        self.enqueue(None, event);
     }
 
     /// Sends news of a session without waiting, to one replica or to all.
@@ -234,7 +243,8 @@ impl Shared {
         match event {
             BusEvent::Session(news) => (self.sessions)(&news, is_own),
             _ if is_own => {}
-            BusEvent::Changed(change) => self.hub.publish(change),
+            BusEvent::Changed(change) => self.hub.publish(change, None),
+            BusEvent::ChangedFor { tenant, change } => self.hub.publish(change, Some(&tenant)),
             // Whoever listens must fetch again, and whoever waits for an answer may wait in vain.
             BusEvent::Gap => {
                 self.is_up.send_modify(|_| {});

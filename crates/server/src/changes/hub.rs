@@ -22,6 +22,7 @@ pub(super) struct Hub {
 #[derive(Default)]
 struct Subscriber {
     interest: Arc<Interest>,
+    tenant: Option<Arc<str>>,
     waiting: Queue<Arc<Change>>,
 }
 
@@ -45,18 +46,20 @@ impl Hub {
     pub(super) fn subscribe(
         self: &Arc<Self>,
         interest: Arc<Interest>,
+        tenant: Option<Arc<str>>,
         stop: CancellationToken,
     ) -> ChangeStream {
-        let subscriber = Arc::new(Subscriber { interest, waiting: Queue::default() });
+        let subscriber = Arc::new(Subscriber { interest, tenant, waiting: Queue::default() });
         let key = lock(&self.subscribers).insert(subscriber.clone());
         let stop = Box::pin(stop.cancelled_owned());
         ChangeStream { hub: self.clone(), key, subscriber, stop }
     }
 
-    pub(super) fn publish(&self, change: Change) {
+    pub(super) fn publish(&self, change: Change, tenant: Option<&str>) {
         let change = Arc::new(change);
         for (_, subscriber) in lock(&self.subscribers).iter() {
-            if !subscriber.interest.contains(&change) {
+            let is_for_others = tenant.is_some() && tenant != subscriber.tenant.as_deref();
+            if is_for_others || !subscriber.interest.contains(&change) {
                 continue;
             }
             let has_fit = subscriber.waiting.edit(|waiting| self.enqueue(waiting, &change));

@@ -17,13 +17,16 @@ impl Changes {
     /// the server ends the stream or `stop` is cancelled.
     pub(crate) async fn listen(
         self: Arc<Self>,
-        call: Call,
+        mut call: Call,
         stop: CancellationToken,
     ) -> Result<Reply, ErrorObject> {
         let id = call.id().clone();
+        let hidden = Box::pin(call.check_listen()).await?;
         // Nothing else of the request is kept, since the stream lives long.
         match Handling::new(call).await? {
-            Reply::Subscription(subscription) => self.stream(&id, *subscription, stop).await,
+            Reply::Subscription(subscription) => {
+                self.stream(&id, *subscription, hidden, stop).await
+            }
             reply => Ok(reply),
         }
     }
@@ -32,6 +35,7 @@ impl Changes {
         &self,
         id: &RequestId,
         subscription: Subscription,
+        hidden: Vec<String>,
         stop: CancellationToken,
     ) -> Result<Reply, ErrorObject> {
         let _held = subscription.take_held();
@@ -43,7 +47,11 @@ impl Changes {
         };
 
         self.check_reachable().await?;
-        let mut changes = self.subscribe(Arc::new(Interest::of(&subscription.filter)), stop);
+        let interest = Arc::new(Interest::of(&subscription.filter));
+        for uri in hidden {
+            interest.remove_resource(&uri);
+        }
+        let mut changes = self.subscribe(interest, subscription.tenant, stop);
         send(Notification::of::<Acknowledged>(&ListenParams::new(subscription.filter))).await;
         let forward = async {
             while let Some(change) = changes.next().await {

@@ -57,20 +57,22 @@ impl Changes {
         self.bus.as_ref()
     }
 
-    pub(crate) fn publish(&self, change: Change) {
+    /// Tells every client, or only those of `tenant`.
+    pub(crate) fn publish(&self, change: Change, tenant: Option<Arc<str>>) {
         if let Some(bus) = &self.bus {
-            bus.send_change(change.clone());
+            bus.send_change(change.clone(), tenant.as_deref());
         }
-        self.hub.publish(change);
+        self.hub.publish(change, tenant.as_deref());
     }
 
-    /// The changes that `interest` names, until `stop` is cancelled.
+    /// The changes that `interest` names, for a client of `tenant`, until `stop` is cancelled.
     pub(crate) fn subscribe(
         &self,
         interest: Arc<Interest>,
+        tenant: Option<Arc<str>>,
         stop: CancellationToken,
     ) -> ChangeStream {
-        self.hub.subscribe(interest, stop)
+        self.hub.subscribe(interest, tenant, stop)
     }
 
     pub(crate) fn end_streams(&self) {

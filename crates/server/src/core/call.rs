@@ -73,6 +73,14 @@ impl Call {
         self
     }
 
+    /// Another request of the same caller, whose notifications go nowhere.
+    pub(super) fn unheard(&self, request: Request) -> Self {
+        let Parts { core, owner, peer, context, .. } = &*self.parts;
+        let call = Self::new(core.clone(), owner.clone(), request, peer.clone(), context.clone());
+        call.outbox.close();
+        call
+    }
+
     pub(crate) fn core(&self) -> &Arc<Core> {
         &self.parts.core
     }
@@ -195,13 +203,6 @@ impl Call {
     /// The least severe log message that the client wants, if it wants any.
     pub fn log_level(&self) -> Option<LogLevel> {
         self.parts.peer.log_level
-    }
-
-    /// Whether the call has been answered with "no such tool, prompt or resource". A layer that
-    /// labels metrics by [`name`](Self::name) asks this afterwards, since a client can make up any
-    /// number of names.
-    pub fn is_name_unknown(&self) -> bool {
-        self.outbox.is_name_unknown()
     }
 
     /// The bytes of the handler's arguments, once they are checked.

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use compere_types::{Change, JsonObject, ResourceInfo, ServerCapabilities, excerpt};
+use compere_types::{Change, JsonObject, ResourceInfo, ServerCapabilities};
 
-use super::Call;
 use crate::core::items::{Entry, Guarded, PromptEntry, ResourceEntry, TemplateEntry, ToolEntry};
+
+/// Every place is less than this. A tenant's own tools have the upper half, and so are listed last.
+pub(crate) const PLACES: u64 = 1 << 40;
 
 /// What no two items may share.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -30,6 +32,8 @@ impl Key {
 pub(crate) struct Catalog {
     claimed: HashSet<Key>,
     pub(crate) tools: Registry<ToolEntry>,
+    /// The tools that only one tenant has, by its name. None of these is empty.
+    pub(crate) tenant_tools: HashMap<Arc<str>, Registry<ToolEntry>>,
     pub(crate) resources: Registry<ResourceEntry<ResourceInfo>>,
     pub(crate) templates: Registry<TemplateEntry>,
     pub(crate) prompts: Registry<PromptEntry>,
@@ -93,10 +97,15 @@ impl Catalog {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.claimed.is_empty()
+        self.claimed.is_empty() && self.tenant_tools.is_empty()
     }
 
     pub(crate) fn claim(&mut self, key: Key) -> Result<(), String> {
+        if let Key::Tool(name) = &key
+            && self.tenant_tools.values().any(|tools| tools.get(name).is_some())
+        {
+            return Err(format!("Tool already exists: {name}"));
+        }
         match self.claimed.replace(key) {
             None => Ok(()),
             Some(Key::Tool(name)) => Err(format!("Tool already exists: {name}")),
@@ -127,6 +136,35 @@ impl Catalog {
             }
         }
         self.offers.include(self.own_offers);
+    }
+
+    pub(crate) fn insert_for(
+        &mut self,
+        tenant: &Arc<str>,
+        tool: &Arc<ToolEntry>,
+    ) -> Result<(), String> {
+        let name = &tool.listed.info.name;
+        let own = self.tenant_tools.get(tenant).and_then(|tools| tools.get(name));
+        if own.or(self.tools.get(name)).is_some() {
+            return Err(format!("Tool already exists: {name}"));
+        }
+        let new = || Registry { next_place: PLACES / 2, ..Registry::default() };
+        self.tenant_tools
+            .entry(tenant.clone())
+            .or_insert_with(new)
+            .insert(name.clone(), tool.clone());
+        self.own_offers.tools = true;
+        self.offers.tools = true;
+        Ok(())
+    }
+
+    pub(crate) fn remove_for(&mut self, tenant: &str, name: &str) -> Option<Arc<ToolEntry>> {
+        let tools = self.tenant_tools.get_mut(tenant)?;
+        let removed = tools.remove(name);
+        if tools.by_name.is_empty() {
+            self.tenant_tools.remove(tenant);
+        }
+        removed
     }
 
     /// Adds to `declared` what it lacks for the server's own items and `extensions`.
@@ -189,16 +227,6 @@ impl<T: Guarded> Registry<T> {
 
     pub(crate) fn get(&self, name: &str) -> Option<&Arc<T>> {
         self.by_name.get(name).map(|(_, item)| item)
-    }
-
-    /// Says that there is no item called `name`, and suggests one that the caller can see.
-    pub(crate) fn describe_unknown(&self, call: &Call, kind: &str, name: &str) -> String {
-        let text = format!("Unknown {kind}: {}", excerpt(name));
-        let listed = self.by_name.iter().filter(|(_, (_, item))| item.access().is_listed_for(call));
-        match compere_schema::nearest(name, listed.map(|(name, _)| name.as_str())) {
-            Some(near) => format!("{text}. Did you mean '{near}'?"),
-            None => text,
-        }
     }
 
     /// The items from `place` on, with their places.

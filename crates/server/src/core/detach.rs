@@ -26,11 +26,35 @@ struct Gate(Arc<dyn Fn() -> BoxFuture<'static, Result<(), ErrorObject>> + Send +
 #[derive(Clone, Default)]
 struct EarlyReply(Arc<Mutex<Option<Reply>>>);
 
+/// Is told how a detached call has ended.
+#[derive(Clone)]
+struct EndObserver(Arc<dyn Fn(DetachedEnd<'_>) + Send + Sync>);
+
+/// How a call ended after its request had been answered: with this outcome, or with `None` if it was
+/// cancelled.
+pub type DetachedEnd<'a> = Option<&'a Result<Reply, ErrorObject>>;
+
 impl Call {
+    /// Has `observer` told how this call ends, if a layer further in lets it outlive its request, as a
+    /// task does. It must be quick.
+    pub fn on_detached_end(&mut self, observer: impl Fn(DetachedEnd<'_>) + Send + Sync + 'static) {
+        let observers = self.extensions_mut().get_or_insert_default::<Vec<EndObserver>>();
+        observers.push(EndObserver(Arc::new(observer)));
+    }
+
+    /// Tells those observers. The layer that has let the call outlive its request does this once.
+    pub fn report_detached_end(&self, end: DetachedEnd<'_>) {
+        for EndObserver(observer) in
+            self.extensions().get::<Vec<EndObserver>>().into_iter().flatten()
+        {
+            observer(end);
+        }
+    }
+
     /// Cuts this call loose from its request. What it sends from now on goes to the handle and not
     /// to the client, and only the handle can cancel it.
     pub fn detach(&mut self) -> Detached {
-        self.outbox = Outbox::default();
+        self.outbox = self.outbox.detached();
         Detached(self.outbox.clone())
     }
 

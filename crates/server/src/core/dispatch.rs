@@ -8,15 +8,14 @@ use compere_types::methods::{
     Unsubscribe,
 };
 use compere_types::{
-    CallToolResult, DiscoverResult, ErrorObject, PromptInfo, RawJson, ResourceInfo,
-    ResourceTemplateInfo, ToolInfo,
+    DiscoverResult, ErrorObject, PromptInfo, ResourceInfo, ResourceTemplateInfo, ToolInfo,
 };
 use futures_util::FutureExt;
 
-use super::catalog::{Catalog, Offers};
-use super::items::{self, Guarded};
+use super::catalog::Offers;
+use super::items;
 use super::lists::list;
-use super::{Answer, Call, Next, Reply, subscription};
+use super::{Answer, Call, Reply, subscription};
 
 pub(super) fn dispatch(call: Call) -> Answer {
     route(call).unwrap_or_else(|error| now(Err(error)))
@@ -33,38 +32,40 @@ fn route(mut call: Call) -> Result<Answer, ErrorObject> {
     {
         return Err(ErrorObject::method_not_found(method, Some(versions)));
     }
-    let catalog = call.core().catalog();
-    let offers = catalog.offers;
-    // The lock is let go before anything of the author's runs, since that may change the catalog.
-    let item = match method {
+    let offers = call.core().catalog().offers;
+    match method {
         CallTool::NAME if offers.tools => {
-            let Some(tool) = catalog.tools.get(&name(&call)?) else {
-                return Ok(call_unregistered_tool(call.clone()).boxed());
+            let Some(tool) = call.find_tool(&name(&call)?) else {
+                return Ok(call_unregistered_tool(call).boxed());
             };
+            if !tool.mirrored.is_empty() && !call.core().checks_headers_early(&tool) {
+                call.check_mirrored(&tool.mirrored)?;
+            }
             tool.access.check(&call)?;
-            Found { next: tool.next.clone(), arguments: None }
+            call.arguments = None;
+            Ok(tool.next.run(call))
         }
         GetPrompt::NAME if offers.prompts => {
-            let Some(prompt) = catalog.prompts.get(&name(&call)?) else {
-                return Ok(get_unregistered_prompt(call.clone()).boxed());
+            let Some(prompt) = call.find_prompt(&name(&call)?) else {
+                return Ok(get_unregistered_prompt(call).boxed());
             };
             prompt.access.check(&call)?;
-            Found { next: prompt.next.clone(), arguments: None }
+            call.arguments = None;
+            Ok(prompt.next.run(call))
         }
         ReadResource::NAME if offers.resources => {
-            match catalog.find_resource(&call, &name(&call)?)? {
-                Some(resource) => resource,
-                None => return Ok(read_unregistered_resource(call.clone()).boxed()),
-            }
+            let uri = name(&call)?;
+            call.core().settings.check_uri(&uri)?;
+            let Some(resource) = call.find_resource(&uri) else {
+                return Ok(read_unregistered_resource(call).boxed());
+            };
+            resource.access().check(&call)?;
+            let (next, arguments) = resource.into_parts();
+            call.arguments = arguments;
+            Ok(next.run(call))
         }
-        _ => {
-            drop(catalog);
-            return route_other(call, offers);
-        }
-    };
-    drop(catalog);
-    call.arguments = item.arguments;
-    Ok(item.next.run(call))
+        _ => route_other(call, offers),
+    }
 }
 
 /// Routes a method that does not name a tool, a prompt or a resource.
@@ -101,47 +102,13 @@ fn relay_or(call: Call, own: Result<Reply, ErrorObject>) -> Answer {
     Box::pin(async move { call.core().sources.relay_other(&call).await?.map_or(own, Ok) })
 }
 
-/// An item's service, with the values of its variables if it is a template.
-pub(super) struct Found {
-    next: Next,
-    arguments: Option<RawJson>,
-}
-
-impl Catalog {
-    /// What serves `uri`. It is an error if the caller lacks its scopes.
-    pub(super) fn find_resource(
-        &self,
-        call: &Call,
-        uri: &str,
-    ) -> Result<Option<Found>, ErrorObject> {
-        call.core().settings.check_uri(uri)?;
-        if let Some(resource) = self.resources.get(uri) {
-            resource.access.check(call)?;
-            return Ok(Some(Found { next: resource.next.clone(), arguments: None }));
-        }
-        for (_, entry) in self.templates.starting_at(0) {
-            if let Some(values) = entry.template.matches(uri) {
-                entry.access().check(call)?;
-                let arguments = Some(serde_json::Value::from(values).into());
-                return Ok(Some(Found { next: entry.resource.next.clone(), arguments }));
-            }
-        }
-        Ok(None)
-    }
-}
-
 async fn call_unregistered_tool(call: Call) -> Result<Reply, ErrorObject> {
     let core = call.core();
     let name = name(&call)?;
     if let Some(reply) = core.sources.call_tool(&call, &name).await? {
         return Ok(reply);
     }
-    call.outbox.note_unknown_name();
-    let message = core.catalog().tools.describe_unknown(&call, "tool", &name);
-    if core.settings.unknown_tool_is_protocol_error {
-        return Err(ErrorObject::invalid_params(message));
-    }
-    Ok(Reply::Tool(CallToolResult::error(message)))
+    call.unknown_tool(&name)
 }
 
 async fn get_unregistered_prompt(call: Call) -> Result<Reply, ErrorObject> {
@@ -150,9 +117,8 @@ async fn get_unregistered_prompt(call: Call) -> Result<Reply, ErrorObject> {
     if let Some(reply) = core.sources.get_prompt(&call, &name).await? {
         return Ok(reply);
     }
-    call.outbox.note_unknown_name();
-    let message = core.catalog().prompts.describe_unknown(&call, "prompt", &name);
-    Err(ErrorObject::invalid_params(message))
+    call.outbox.facts().note_unknown_name();
+    Err(call.unknown_prompt(&name))
 }
 
 async fn read_unregistered_resource(call: Call) -> Result<Reply, ErrorObject> {
@@ -160,7 +126,7 @@ async fn read_unregistered_resource(call: Call) -> Result<Reply, ErrorObject> {
     if let Some(reply) = call.core().sources.read_resource(&call, &uri).await? {
         return Ok(reply);
     }
-    call.outbox.note_unknown_name();
+    call.outbox.facts().note_unknown_name();
     Err(ErrorObject::resource_not_found(&uri, "Resource not found"))
 }
 

@@ -2,12 +2,14 @@
 //! so each must say what the body says.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use compere_types::headers::{self, MirroredParam, decode_value};
 use compere_types::jsonrpc::{Params, Request};
 use compere_types::methods::{CallTool, Method};
 use compere_types::{ErrorObject, ProtocolVersion, RawJson, ToolInfo, excerpt};
 
+use super::items::ToolEntry;
 use super::{Call, Core, RequestContext};
 
 impl RequestContext {
@@ -73,6 +75,14 @@ impl Core {
         }
     }
 
+    /// Whether [`check_headers`](Self::check_headers) has seen to `tool`. It leaves a tool that only
+    /// some callers have, since its refusal would show the others that the tool exists.
+    pub(super) fn checks_headers_early(&self, tool: &Arc<ToolEntry>) -> bool {
+        let catalog = self.catalog();
+        let shared = catalog.tools.get(&tool.listed.info.name);
+        shared.is_some_and(|shared| Arc::ptr_eq(shared, tool)) && !tool.access.varies_lists()
+    }
+
     /// Checks every header that must repeat a part of `request`.
     pub(crate) fn check_headers(
         &self,
@@ -94,6 +104,7 @@ impl Core {
         agree(headers::NAME, context.decoded_header(headers::NAME)?.as_deref(), &name)?;
         if request.method() == CallTool::NAME
             && let Some(tool) = self.catalog().tools.get(&name)
+            && !tool.access.varies_lists()
         {
             context.check_mirrored(&tool.mirrored, &request.params)?;
         }

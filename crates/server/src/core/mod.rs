@@ -13,14 +13,17 @@ mod context;
 mod detach;
 mod dispatch;
 mod extension;
+mod facts;
 mod fit;
 mod handler;
 mod headers;
 mod in_flight;
 mod items;
 mod lists;
+mod lookup;
 mod middleware;
 mod outbox;
+mod readable;
 mod relayed;
 mod reply;
 mod route;
@@ -31,13 +34,15 @@ mod sources;
 mod store_error;
 mod subscription;
 
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 use compere_seal::Sealer;
 use compere_types::{Change, JsonObject, ServerCapabilities, methods};
 
-pub use self::ask::{Answers, Ask, FlowId, Form, Question, Resolved, RoundSealer, SpentFlows};
+pub use self::ask::{
+    Answers, Ask, Choice, FlowId, Form, Question, Resolved, RoundSealer, SpentFlows,
+};
 pub(crate) use self::ask::{Flows, MemorySpentFlows, too_many_rounds};
 pub use self::assemble::BuildError;
 pub(crate) use self::assemble::{Blueprint, SessionHook};
@@ -48,24 +53,28 @@ pub(crate) use self::call::Peer;
 pub(crate) use self::catalog::Key;
 use self::catalog::{Catalog, Offers};
 pub use self::context::{RequestContext, SessionId};
-pub use self::detach::Detached;
+pub use self::detach::{Detached, DetachedEnd};
 pub use self::extension::Extension;
 use self::fit::ReplyEncoder;
 pub(crate) use self::fit::{fit_answer, fit_question};
 use self::handler::States;
 pub use self::handler::{
-    Amount, Args, Blocking, Cancellation, Executing, FromCall, Handler, HandlerError, Json, Log,
-    Needs, Output, Param, Progress, Resolving, State, Step, ToolError, blocking,
+    Amount, Args, Blocking, Cancellation, ErrorType, Executing, ExplainError, FromCall, Handler,
+    HandlerError, Json, Log, Needs, Output, Param, PlainArgs, Progress, Resolving, State, Step,
+    ToolError, blocking,
 };
 pub(crate) use self::in_flight::InFlight;
 #[cfg(feature = "directory")]
 pub use self::items::Directory;
 pub(crate) use self::items::Item;
-use self::items::Setup;
-pub use self::items::{IntoItem, Partial, Prompt, Resource, Tool};
+pub use self::items::{
+    Amend, Cursor, IntoItem, Partial, Prompt, Resource, ResourceList, Tool, Toolset,
+};
+use self::items::{Entry, Setup};
 pub(crate) use self::middleware::Answer;
 pub use self::middleware::{FromFn, Middleware, Next, from_fn};
 pub(crate) use self::outbox::Outbox;
+pub(crate) use self::readable::Hearing;
 pub(crate) use self::relayed::keep_relayed_text;
 pub use self::reply::{Page, Reply};
 use self::route::Routes;
@@ -156,6 +165,18 @@ impl Core {
     pub(crate) fn remove(&self, key: &Key) -> bool {
         // The entry holds the author's values, which must not be dropped under the lock.
         let removed = self.catalog_mut().remove(key);
+        removed.is_some()
+    }
+
+    pub(crate) fn add_tenant_tool(&self, tenant: &Arc<str>, tool: Tool) -> Result<(), BuildError> {
+        let entry = Item::Tool(tool).prepare(&self.setup()).map_err(BuildError::new)?;
+        let Entry::Tool(tool) = entry else { unreachable!("a tool is prepared as a tool") };
+        let inserted = self.catalog_mut().insert_for(tenant, &tool);
+        inserted.map_err(|fault| BuildError::new(vec![fault]))
+    }
+
+    pub(crate) fn remove_tenant_tool(&self, tenant: &str, name: &str) -> bool {
+        let removed = self.catalog_mut().remove_for(tenant, name);
         removed.is_some()
     }
 

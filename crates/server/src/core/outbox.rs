@@ -10,6 +10,7 @@ use compere_types::methods::{Notice, Progressed};
 use tokio::sync::Notify;
 
 use super::Event;
+use super::facts::Facts;
 
 /// Notifications that wait for a slow client. Past this, progress merges and logs are dropped.
 const BACKLOG: usize = 1024;
@@ -27,7 +28,11 @@ struct Shared {
     /// Whether it was the server that cancelled, so that the client still wants an answer.
     stopped: AtomicBool,
     overflowed: AtomicBool,
-    is_name_unknown: AtomicBool,
+    /// Whether the handler was stopped, while the call goes on to say so.
+    is_given_up: AtomicBool,
+    facts: Facts,
+    /// For a call that was cut loose: the request that it came from, whose layers ask for its facts.
+    origin: Option<Arc<Self>>,
     progress: Mutex<Option<f64>>,
     on_cancel: Notify,
     on_take: Notify,
@@ -111,13 +116,18 @@ impl Outbox {
         self.shared.queue.try_pop().inspect(|_| self.shared.on_take.notify_waiters())
     }
 
-    /// Notes, for every clone of the call, that it names nothing which the server has.
-    pub(super) fn note_unknown_name(&self) {
-        self.shared.is_name_unknown.store(true, Ordering::Relaxed);
+    pub(super) fn facts(&self) -> &Facts {
+        &self.of_request().facts
     }
 
-    pub(super) fn is_name_unknown(&self) -> bool {
-        self.shared.is_name_unknown.load(Ordering::Relaxed)
+    /// A new outbox for the same call.
+    pub(super) fn detached(&self) -> Self {
+        let origin = Some(self.of_request().clone());
+        Self { shared: Arc::new(Shared { origin, ..Shared::default() }), tap: Taps::default() }
+    }
+
+    fn of_request(&self) -> &Arc<Shared> {
+        self.shared.origin.as_ref().unwrap_or(&self.shared)
     }
 
     /// Nothing may follow a call's reply.
@@ -151,8 +161,30 @@ impl Outbox {
     }
 
     pub(crate) async fn cancelled(&self) {
-        let signal = self.shared.on_cancel.notified();
-        if !self.is_cancelled() {
+        self.wait_until(Self::is_cancelled).await;
+    }
+
+    /// Tells the handler to stop, and leaves the call to be answered.
+    pub(super) fn give_up(&self) {
+        self.shared.is_given_up.store(true, Ordering::Release);
+        self.shared.on_cancel.notify_waiters();
+    }
+
+    /// Whether nothing waits for the handler any more.
+    pub(super) fn is_unwanted(&self) -> bool {
+        self.is_cancelled() || self.shared.is_given_up.load(Ordering::Acquire)
+    }
+
+    pub(super) async fn unwanted(&self) {
+        self.wait_until(Self::is_unwanted).await;
+    }
+
+    async fn wait_until(&self, is_so: fn(&Self) -> bool) {
+        loop {
+            let signal = self.shared.on_cancel.notified();
+            if is_so(self) {
+                return;
+            }
             signal.await;
         }
     }

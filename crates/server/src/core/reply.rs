@@ -85,6 +85,12 @@ impl<T> Page<T> {
         self.items.iter().map(|item| &item.info)
     }
 
+    /// Sets where the next page starts. With `None`, this one is the last.
+    #[must_use]
+    pub fn with_next_cursor(self, cursor: Option<impl ToString>) -> Self {
+        Self { next_cursor: cursor.map(|cursor| cursor.to_string()), ..self }
+    }
+
     /// Adds an item.
     pub fn push(&mut self, item: T) {
         self.items.push(Listed::new(item));

@@ -32,11 +32,14 @@ impl Route {
         + 'static,
     ) -> Self {
         let doing: Arc<str> = format!("Error handling {name}").into();
-        let run = Box::new(move |call| -> Answer {
-            let running = run(call);
+        let run = Box::new(move |call: Call| -> Answer {
+            let running = run(call.clone());
             let doing = doing.clone();
             Box::pin(async move {
-                running.await.map(Reply::Other).map_err(|error| error.into_protocol(&doing))
+                running
+                    .await
+                    .map(Reply::Other)
+                    .map_err(|error| call.fail(error).into_protocol(&doing))
             })
         });
         Self { versions, name_param: None, is_notification: false, gate: None, run }

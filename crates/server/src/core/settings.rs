@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use compere_seal::{Clock, SystemClock};
 use compere_types::jsonrpc::Limits;
-use compere_types::{CacheHint, ErrorObject, Implementation, Versions};
+use compere_types::{CacheHint, ErrorObject, Implementation, Principal, Versions};
 
 use super::Call;
+use super::handler::ErrorTypes;
 use super::items::ArgumentRules;
 
 type Identify = Box<dyn Fn(&Call) -> Option<String> + Send + Sync>;
+type TenantOf = Box<dyn Fn(&Principal) -> Option<String> + Send + Sync>;
 
 pub(crate) struct Settings {
     pub(crate) info: Implementation,
@@ -28,6 +30,8 @@ pub(crate) struct Settings {
     pub(crate) max_uri_length: usize,
     pub(crate) audience: Option<String>,
     pub(crate) identify: Option<Identify>,
+    pub(crate) tenant_of: Option<TenantOf>,
+    pub(crate) error_types: ErrorTypes,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) round_timeout: Duration,
     pub(crate) max_rounds: u32,
@@ -56,6 +60,8 @@ impl Settings {
             max_uri_length: 8192,
             audience: None,
             identify: None,
+            tenant_of: None,
+            error_types: ErrorTypes::default(),
             clock: Arc::new(SystemClock),
             round_timeout: Duration::from_secs(600),
             max_rounds: 10,
@@ -73,6 +79,20 @@ impl Settings {
 
     pub(crate) fn audience(&self) -> &str {
         self.audience.as_ref().unwrap_or(&self.info.name)
+    }
+
+    pub(crate) fn tenant_of(&self, principal: Option<&Principal>) -> Option<Arc<str>> {
+        match &self.tenant_of {
+            Some(tenant_of) => tenant_of(principal?).map(Into::into),
+            None => Some(principal?.id().into()),
+        }
+    }
+
+    /// Checks the URIs of one subscription. Repeats count too, since each is read and acknowledged.
+    pub(crate) fn check_uris(&self, uris: &[String]) -> Result<(), ErrorObject> {
+        self.check_subscriptions(uris.len(), 0)?;
+        uris.iter().try_for_each(|uri| self.check_uri(uri))?;
+        self.check_subscriptions(uris.len(), uris.iter().map(String::len).sum())
     }
 
     pub(crate) fn check_uri(&self, uri: &str) -> Result<(), ErrorObject> {

@@ -152,8 +152,8 @@ pub trait Source: Send + Sync + 'static {
         ready(Ok(None))
     }
 
-    /// Sees each subscription before it starts, and may refuse it. This is where a source checks
-    /// that the caller may watch its resources, and starts to watch them.
+    /// Sees each subscription before it starts, and may refuse it. This is where a source starts
+    /// to watch its resources. Unless it is a relay, each has just been read as that caller.
     fn subscribe(
         &self,
         call: &Call,
@@ -178,7 +178,7 @@ pub trait Source: Send + Sync + 'static {
         ready(())
     }
 
-    /// Whether the source passes calls on to another server. It is asked once, at `build()`.
+    /// Whether the source passes calls on to another server. The answer must never change.
     ///
     /// A relay gets [`relay_other`](Self::relay_other), and can use
     /// [`Call::read_relayed`] and [`Call::session_handle`](crate::Call::session_handle).

@@ -21,6 +21,7 @@ macro_rules! any_source {
         /// A [`Source`] whose type is forgotten.
         pub(super) trait AnySource: Send + Sync {
             fn capabilities(&self) -> ServerCapabilities;
+            fn is_relay(&self) -> bool;
             fn relay_other<'a>(&'a self, call: &'a Call) -> Pending<'a, Option<Reply>>;
             fn shut_down(&self, time_left: Duration) -> BoxFuture<'_, ()>;
             $(fn $method<'a>(&'a self, call: &'a Call, argument: $argument) -> Pending<'a, $output>;)*
@@ -29,6 +30,10 @@ macro_rules! any_source {
         impl<S: Source> AnySource for S {
             fn capabilities(&self) -> ServerCapabilities {
                 Source::capabilities(self)
+            }
+
+            fn is_relay(&self) -> bool {
+                Source::is_relay(self)
             }
 
             fn relay_other<'a>(&'a self, call: &'a Call) -> Pending<'a, Option<Reply>> {
@@ -72,7 +77,7 @@ type Lookup = Result<Option<Reply>, ErrorObject>;
 
 impl Sources {
     pub(super) fn add(&mut self, source: impl Source) {
-        self.has_relay |= source.is_relay();
+        self.has_relay |= Source::is_relay(&source);
         self.all.insert(0, Box::new(source));
     }
 
@@ -89,6 +94,11 @@ impl Sources {
         self.has_relay
     }
 
+    /// Also true if there are none.
+    pub(super) fn are_all_relays(&self) -> bool {
+        self.all.iter().all(|source| source.is_relay())
+    }
+
     pub(super) fn declare(&self, offers: &mut Offers) {
         for source in &self.all {
             offers.include(Offers::of(&source.capabilities()));
@@ -98,20 +108,22 @@ impl Sources {
     pub(super) async fn call_tool(&self, call: &Call, name: &str) -> Lookup {
         let doing = || format!("Error executing tool {}", excerpt(name));
         let found = self.first_answer(|source| source.call_tool(call, name)).await;
-        found.or_else(|error| tool_failure(&doing(), error).map(Some))
+        found.or_else(|error| tool_failure(&doing(), call.fail(error)).map(Some))
     }
 
     pub(super) async fn get_prompt(&self, call: &Call, name: &str) -> Lookup {
         let found = self.first_answer(|source| source.get_prompt(call, name)).await;
         found.map_err(|error| {
-            error.into_protocol(&format!("Error getting prompt {}", excerpt(name)))
+            call.fail(error).into_protocol(&format!("Error getting prompt {}", excerpt(name)))
         })
     }
 
     pub(super) async fn complete(&self, call: &Call, params: &CompleteParams) -> Lookup {
         let found = self.first_answer(|source| source.complete(call, params)).await;
         let argument = excerpt(&params.argument.name);
-        found.map_err(|error| error.into_protocol(&format!("Error completing {argument}")))
+        found.map_err(|error| {
+            call.fail(error).into_protocol(&format!("Error completing {argument}"))
+        })
     }
 
     /// A URI does not say whose it is, so a source that is broken, or that does not know it, does
@@ -120,10 +132,13 @@ impl Sources {
         let mut broken = None;
         let mut unknown = None;
         for source in &self.all {
+            if call.is_subscription_check() && source.is_relay() {
+                continue;
+            }
             let error = match source.read_resource(call, uri).await {
                 Ok(None) => continue,
                 Ok(reply) => return Ok(reply),
-                Err(error) => read_failure(uri, error),
+                Err(error) => read_failure(uri, call.fail(error)),
             };
             match error.code {
                 ErrorCode::INTERNAL_ERROR => broken = Some(error),
@@ -145,7 +160,7 @@ impl Sources {
     ) -> Result<(), ErrorObject> {
         for source in &self.all {
             let admitted = source.subscribe(call, subscription).await;
-            admitted.map_err(|error| error.into_protocol("Error subscribing"))?;
+            admitted.map_err(|error| call.fail(error).into_protocol("Error subscribing"))?;
         }
         Ok(())
     }
@@ -157,7 +172,8 @@ impl Sources {
     ) -> Result<(), ErrorObject> {
         for source in &self.all {
             let introduced = source.introduce(call, introduction).await;
-            introduced.map_err(|error| error.into_protocol("Error describing the server"))?;
+            introduced
+                .map_err(|error| call.fail(error).into_protocol("Error describing the server"))?;
         }
         Ok(())
     }
@@ -165,7 +181,7 @@ impl Sources {
     pub(super) async fn relay_other(&self, call: &Call) -> Lookup {
         let found = self.first_answer(|source| source.relay_other(call)).await;
         let method = excerpt(call.method());
-        found.map_err(|error| error.into_protocol(&format!("Error handling {method}")))
+        found.map_err(|error| call.fail(error).into_protocol(&format!("Error handling {method}")))
     }
 
     pub(super) async fn shut_down(&self, time_left: Duration) {
@@ -193,10 +209,10 @@ impl Call {
     /// If a source cannot tell.
     pub async fn tool_info(&self) -> Result<Option<ToolInfo>, ErrorObject> {
         let Some(name) = self.name() else { return Ok(None) };
-        if let Some(tool) = self.core().catalog().tools.get(&name) {
+        if let Some(tool) = self.find_tool(&name) {
             return Ok(Some(tool.listed.info.clone()));
         }
         let found = self.core().sources.first_answer(|it| it.describe_tool(self, &name)).await;
-        found.map_err(|error| error.into_protocol("Error listing tools"))
+        found.map_err(|error| self.fail(error).into_protocol("Error listing tools"))
     }
 }

@@ -24,6 +24,7 @@ type Work = BoxFuture<'static, Result<(), ErrorObject>>;
 pub struct Subscription {
     /// What the client is told that it has subscribed to.
     pub filter: SubscriptionFilter,
+    pub(crate) tenant: Option<Arc<str>>,
     /// The call's outbox, with the taps of all its layers.
     outbox: Outbox,
     attached: Arc<Mutex<Attached>>,
@@ -94,16 +95,13 @@ pub(crate) async fn admit_resource(call: Call) -> Result<Reply, ErrorObject> {
 
 async fn admit(call: &Call, filter: SubscriptionFilter) -> Result<Reply, ErrorObject> {
     let core = call.core();
-    let uris = filter.uris();
-    // Repeats count too, since each is looked up and acknowledged.
-    core.settings.check_subscriptions(uris.len(), 0)?;
-    for uri in uris {
-        // This refuses a URI that is too long, or whose resource needs scopes that the caller lacks.
-        core.catalog().find_resource(call, uri)?;
-    }
-    core.settings.check_subscriptions(uris.len(), uris.iter().map(String::len).sum())?;
-    let mut subscription =
-        Subscription { filter, outbox: call.outbox.clone(), attached: Arc::default() };
+    core.settings.check_uris(filter.uris())?;
+    let mut subscription = Subscription {
+        filter,
+        tenant: call.tenant_name(),
+        outbox: call.outbox.clone(),
+        attached: Arc::default(),
+    };
     core.sources.subscribe(call, &mut subscription).await?;
     Ok(Reply::Subscription(Box::new(subscription)))
 }

@@ -71,7 +71,9 @@ impl Connection {
     pub fn notifications(&self) -> BoxStream<'static, Event> {
         let sessions = self.endpoint.server().sessions().clone();
         let stop = self.endpoint.0.stopping.clone();
-        let notifications = sessions.connection_notifications(self.session.clone(), stop);
+        let principal = self.context.principal().cloned();
+        let notifications =
+            sessions.connection_notifications(self.session.clone(), principal, stop);
         notifications.map(Event::Message).boxed()
     }
 

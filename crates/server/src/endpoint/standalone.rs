@@ -73,7 +73,9 @@ impl Endpoint {
         }
         self.0.check_not_stopping()?;
         let charge = self.server().charge_to(context);
-        let stream = resumption.notification_stream(&session, last, charge, &self.0.stopping).await;
+        let stream = resumption
+            .notification_stream(&session, context.principal(), last, charge, &self.0.stopping)
+            .await;
         let stream = stream.map_err(Refused::unavailable)?;
         if self.is_backend_up().is_none() || !self.server().core().has_sources() {
             return Ok(stream);

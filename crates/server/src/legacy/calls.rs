@@ -14,7 +14,7 @@ use super::handshake::Handshake;
 use super::news::News;
 use super::state::Edit;
 use super::{InUse, Retention, Session, Sessions};
-use crate::core::{Answer, Call, Peer, Reply, admit_resource};
+use crate::core::{Answer, Call, Hearing, Peer, Reply, admit_resource};
 
 impl Sessions {
     /// What is known of the client that sent `request`, or `None` if it has skipped the handshake.
@@ -66,8 +66,15 @@ impl Sessions {
         }
         // A client may subscribe and unsubscribe without waiting, and the later must win.
         Box::pin(session.edits.take().run(async move {
+            let mut hearing = Hearing::Changes;
+            if call.method() == Subscribe::NAME {
+                hearing = Box::pin(call.check_subscribe()).await?;
+            }
             let route = sessions.route_of_answers(&session, why_only_the_response);
             let reply = session.back_channel.converse(&mut call, route).await?;
+            if hearing == Hearing::Nothing && session.retention() == Retention::Everything {
+                return Ok(reply);
+            }
             sessions.remember(&session, &call, reply).await
         }))
     }

@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use compere_types::ErrorObject;
 use compere_types::jsonrpc::{Message, Notification};
+use compere_types::{ErrorObject, Principal};
 use futures_util::{Stream, StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
@@ -27,10 +27,11 @@ impl Sessions {
     pub(super) async fn open_notifications(
         &self,
         session: &InUse,
+        principal: Option<&Principal>,
         stop: &CancellationToken,
     ) -> Result<Notifications, ErrorObject> {
         self.changes.check_reachable().await?;
-        let stream = self.start_notifications(session, stop);
+        let stream = self.start_notifications(session, principal, stop);
         self.store.claim_stream(session, stream.claim).await?;
         Ok(stream)
     }
@@ -39,9 +40,10 @@ impl Sessions {
     pub(super) fn open_local_notifications(
         &self,
         session: &InUse,
+        principal: Option<&Principal>,
         stop: &CancellationToken,
     ) -> Notifications {
-        let stream = self.start_notifications(session, stop);
+        let stream = self.start_notifications(session, principal, stop);
         session.state().hear_claim(stream.claim, true);
         stream
     }
@@ -51,22 +53,29 @@ impl Sessions {
     pub(crate) fn connection_notifications(
         self: Arc<Self>,
         session: InUse,
+        principal: Option<Principal>,
         stop: CancellationToken,
     ) -> impl Stream<Item = Message> + Send + 'static {
         let open = move || {
             if session.is_closed() || stop.is_cancelled() {
                 return None;
             }
-            Some(self.open_local_notifications(&session, &stop))
+            Some(self.open_local_notifications(&session, principal.as_ref(), &stop))
         };
         let first = open();
         let later = std::iter::from_fn(move || Some(open()?.catching_up()));
         stream::iter(first.into_iter().chain(later)).flatten()
     }
 
-    fn start_notifications(&self, session: &InUse, stop: &CancellationToken) -> Notifications {
+    fn start_notifications(
+        &self,
+        session: &InUse,
+        principal: Option<&Principal>,
+        stop: &CancellationToken,
+    ) -> Notifications {
         let interest = session.state().interest().clone();
-        let changes = self.changes.subscribe(interest, stop.clone());
+        let tenant = self.core.settings().tenant_of(principal);
+        let changes = self.changes.subscribe(interest, tenant, stop.clone());
         let claim = u64::from_be_bytes(compere_seal::random());
         session.state().open_stream(claim, changes.closer());
         Notifications { session: session.clone(), claim, missed: VecDeque::new(), changes }

@@ -53,7 +53,7 @@ impl SingleStreams {
         self.sessions.changes.check_reachable().await?;
         let mut charge = self.sessions.core.budget().charge_to(principal.map(Principal::id));
         charge.open_stream(0, self.sessions.core.settings().max_listen_streams)?;
-        let notifications = self.sessions.open_local_notifications(&session, stop);
+        let notifications = self.sessions.open_local_notifications(&session, principal, stop);
         let id = self.sessions.store.insert(&session, principal).await?;
         let (sender, answers) = mpsc::channel(BACKLOG);
         lock(&self.senders).insert(session.key(), sender);

@@ -14,8 +14,28 @@ use crate::{Connection, Endpoint, Event, RequestContext, Server};
 
 impl Connect for Server {
     fn connect(&self, _: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
-        let connection = Endpoint::in_process(self.clone()).connect(RequestContext::new());
-        ready(Ok(Arc::new(InProcess(Mutex::new(Some(Arc::new(connection))))) as _)).boxed()
+        ready(Ok(self.open_in_process(RequestContext::new()))).boxed()
+    }
+}
+
+impl Server {
+    /// A target for a client in this process, whose every call has `context`. A client that connects
+    /// to the server itself is anonymous.
+    pub fn called_with(&self, context: RequestContext) -> impl Connect + use<> {
+        CalledWith(self.clone(), context)
+    }
+
+    fn open_in_process(&self, context: RequestContext) -> Arc<dyn Exchange> {
+        let connection = Endpoint::in_process(self.clone()).connect(context);
+        Arc::new(InProcess(Mutex::new(Some(Arc::new(connection)))))
+    }
+}
+
+struct CalledWith(Server, RequestContext);
+
+impl Connect for CalledWith {
+    fn connect(&self, _: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
+        ready(Ok(self.0.open_in_process(self.1.clone()))).boxed()
     }
 }
 

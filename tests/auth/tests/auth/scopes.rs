@@ -5,7 +5,9 @@ use std::time::Duration;
 use compere::client::Error;
 use compere::server::{Next, from_fn};
 use compere::types::{CacheHint, Reference, ResourceInfo, SubscriptionFilter};
-use compere::{Call, Client, HandlerError, Principal, Resource, Server, Tool, prompt, resource};
+use compere::{
+    Call, Client, HandlerError, Principal, Resource, Server, Tool, Toolset, prompt, resource,
+};
 use serde_json::json;
 
 use crate::challenges::metadata_url;
@@ -20,13 +22,17 @@ async fn diary() -> &'static str {
     "Dear diary."
 }
 
-/// Guarded, and hidden.
-#[prompt(scopes = ["write"], hide_without_scopes)]
+/// Guarded.
+#[prompt(scopes = ["write"])]
 async fn draft(topic: String) -> String {
     topic
 }
 
 fn library() -> compere::server::ServerBuilder {
+    library_that(false)
+}
+
+fn library_that(hides: bool) -> compere::server::ServerBuilder {
     let pages =
         Resource::new("notes://pages/{id}", "page", || async { "A page." }).list(|| async {
             Ok::<_, HandlerError>(vec![ResourceInfo::new("notes://pages/1", "first")])
@@ -34,8 +40,11 @@ fn library() -> compere::server::ServerBuilder {
     let pages = pages.complete("id", || async { Ok(Vec::new()) });
     let purge = Tool::new("purge", || async { "Purged." }).scopes(["write", "admin"]);
     let builder = Server::builder("library", "1").list_cache(CacheHint::public(PUBLIC));
-    let builder = builder.tool(write).tool(purge.hide_without_scopes()).prompt(draft);
-    builder.resource(diary).resource(pages.scopes(["write"]).hide_without_scopes())
+    let mut guarded = Toolset::new().tool(purge).prompt(draft).resource(pages.scopes(["write"]));
+    if hides {
+        guarded = guarded.hide_without_scopes();
+    }
+    builder.tool(write).resource(diary).toolset(guarded)
 }
 
 /// How each way of reaching a guarded item ends.
@@ -123,7 +132,7 @@ async fn a_batch_gets_a_403_only_if_none_of_it_ran() {
 
 #[tokio::test]
 async fn hidden_items_are_listed_only_for_those_who_may_use_them_and_never_as_public() {
-    let server = library().build().unwrap();
+    let server = library_that(true).build().unwrap();
     let (provider, url) = behind_jwt(server.clone()).await;
     let ask = async |scope: &str, method: &str, params| {
         let token = provider.jwt(&url, json!({ "scope": scope }));

@@ -127,13 +127,13 @@ async fn a_question_fails_at_once_when_its_client_can_no_longer_answer() {
 async fn a_stream_that_resumes_from_an_event_which_is_gone_catches_up() {
     let server = demo(&Gate::default()).build().unwrap();
     let session = Web::of(&server).session(LEGACY).await;
-    session.post(request(1, "resources/subscribe", json!({ "uri": "weather://oslo" }))).await;
+    session.post(request(1, "resources/subscribe", json!({ "uri": "weather://Cairo" }))).await;
     let mut stream = session.get().await;
     server.publish(Change::Resources);
     let (last, _) = stream.event().await.unwrap();
     drop(stream);
 
-    server.resource_updated("weather://oslo");
+    server.resource_updated("weather://Cairo");
     for _ in 0..2000 {
         server.publish(Change::Tools);
         tokio::task::yield_now().await;

@@ -4,6 +4,7 @@
 //! stays pending; the resolver is then dropped, and the questions go out with the sealed state. The
 //! body runs only when the resolver has finished.
 
+mod choose;
 mod claim;
 mod extract;
 mod flow;
@@ -26,6 +27,7 @@ use compere_types::{
     RawJson, TreeLimit, excerpt,
 };
 
+pub use self::choose::Choice;
 pub(crate) use self::claim::Claim;
 use self::claim::Claimed;
 pub use self::extract::{Answers, FlowId, Resolved};

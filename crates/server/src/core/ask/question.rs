@@ -25,8 +25,8 @@ use crate::core::{Call, HandlerError, Needs, Param, Resolving};
 /// Asks the client's user, model or workspace. Only a resolver can take one.
 ///
 /// A resolver runs again from its start on every round, and may be dropped at any question. So it
-/// must change nothing: that is the body's work. Each question has a key that is its own. Questions
-/// that are awaited together, as with `tokio::join!`, go out in one round.
+/// must change nothing: that is the body's work. Each question has a key, which names it across
+/// rounds; one that is used again, as in a loop, asks again. Questions that are awaited together, as with `tokio::join!`, go out in one round.
 ///
 /// ```
 /// use compere_server::{Ask, Resolved, Server, ToolError, tool};
@@ -200,6 +200,9 @@ impl Ask {
         let key = key.into();
         Question(Box::pin(async move {
             let relay = ask.0.relay.as_ref();
+            // The roots are the same however often they are asked for. A yes must count only once.
+            let is_shared = relay.is_some() || matches!(question.kind, InputKind::Roots(_));
+            let key = if is_shared { key } else { ask.state().key_of_next_use(key) };
             let mut shown = question.clone();
             let mut tries = 0;
             loop {
@@ -282,8 +285,14 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> Form<T> {
 }
 
 impl<T: Send + 'static> Question<T> {
-    fn failed(error: HandlerError) -> Self {
-        Self(Box::pin(std::future::ready(Err(error))))
+    pub(super) fn new(
+        answer: impl Future<Output = Result<T, HandlerError>> + Send + 'static,
+    ) -> Self {
+        Self(Box::pin(answer))
+    }
+
+    pub(super) fn failed(error: HandlerError) -> Self {
+        Self::new(std::future::ready(Err(error)))
     }
 
     /// Gives `None` if the user declines or dismisses the question, and lets the call go on.

@@ -32,6 +32,8 @@ pub(super) struct RoundState {
     notes: Notes,
     responses: InputResponses,
     open: InputRequests,
+    /// How many questions have had each key in this run.
+    uses: BTreeMap<String, usize>,
     /// How many questions have gone unanswered in this run, repeats included.
     pub(super) waits: usize,
     /// Memos that are being computed. The round waits for them, so that each is computed once.
@@ -57,11 +59,19 @@ impl RoundState {
             notes,
             responses,
             open,
+            uses: BTreeMap::new(),
             waits: 0,
             busy_memos: 0,
             driver: None,
             is_closed: false,
         }
+    }
+
+    /// The key under which the next question called `key` goes out: that itself, and then `key#2`.
+    pub(super) fn key_of_next_use(&mut self, key: String) -> String {
+        let uses = self.uses.entry(key.clone()).or_default();
+        *uses += 1;
+        if *uses == 1 { key } else { format!("{key}#{uses}") }
     }
 
     /// The answer that the client gave to this very `question`, checked or not.

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::core::Call;
+use crate::core::{Call, Outbox};
 
 /// Seals and opens the `requestState` of one call, with the fleet's keys. The client can neither
 /// read nor change it, and it opens only for the same caller, method, name and arguments.
@@ -40,6 +40,7 @@ pub struct RoundSealer {
     started: SystemTime,
     timeout: Duration,
     max_size: usize,
+    outbox: Outbox,
 }
 
 impl RoundSealer {
@@ -68,6 +69,7 @@ impl RoundSealer {
             started: core.sealer().now(),
             timeout: core.settings.round_timeout,
             max_size: core.settings.max_state_size,
+            outbox: call.outbox.clone(),
         }
     }
 
@@ -115,6 +117,7 @@ impl RoundSealer {
         let opened = opened.map_err(|reason| self.reject(reason))?;
         let state =
             serde_json::from_slice(&opened.payload).map_err(|_| self.reject("malformed"))?;
+        self.outbox.facts().note_resumed();
         Ok(Some((state, opened.expires)))
     }
 

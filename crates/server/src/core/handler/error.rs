@@ -1,7 +1,10 @@
 //! How a handler fails, and how much of that a client may see.
 
 use std::any::Any;
+use std::error::Error;
 use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use compere_schema::Violation;
 use compere_types::{ElicitAction, ErrorObject};
@@ -14,7 +17,9 @@ pub type ToolError = HandlerError;
 /// The error of a tool, resource, prompt or resolver.
 ///
 /// Only text that you write reaches the client. Any other error that passes through `?` goes to the
-/// log alone, as it may hold paths or secrets. An [`ErrorObject`] becomes that protocol error.
+/// log alone, as it may hold paths or secrets, unless its type is an
+/// [`ExplainError`](crate::ExplainError). An [`ErrorObject`] becomes that protocol error. A `?` into an
+/// `anyhow::Error` and back changes nothing.
 ///
 /// ```
 /// use compere_server::ToolError;
@@ -27,18 +32,25 @@ pub type ToolError = HandlerError;
 /// }
 /// # assert_eq!(port("").unwrap_err().to_string(), "Give a port.");
 /// ```
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct HandlerError(pub(crate) Failure);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Failure {
     Message(String),
     NotFound(String),
     Arguments(Violation),
     Declined { key: String, action: ElicitAction, has_begun: bool },
+    TimedOut { limit: Duration, has_begun: bool },
     Protocol(ErrorObject),
-    Hidden(BoxError),
+    Hidden(Arc<dyn Error + Send + Sync>),
 }
+
+/// A [`HandlerError`] inside an `anyhow::Error`. It cannot be an `Error` itself, since any `Error`
+/// converts to it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Carried(HandlerError);
 
 impl HandlerError {
     /// A failure that the client is told of, in these words.
@@ -59,6 +71,25 @@ impl HandlerError {
         }
     }
 
+    /// Whether the handler was stopped at its [`timeout`](crate::Tool::timeout).
+    pub fn is_timeout(&self) -> bool {
+        matches!(self.0, Failure::TimedOut { .. })
+    }
+
+    /// The error of type `E` that this was made from, if it or any of its sources is one.
+    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
+        self.causes().find_map(|cause| cause.downcast_ref())
+    }
+
+    /// The error that this was made from, and then each of its sources.
+    pub(super) fn causes(&self) -> impl Iterator<Item = &(dyn Error + 'static)> {
+        let first: Option<&(dyn Error + 'static)> = match &self.0 {
+            Failure::Hidden(error) => Some(&**error),
+            _ => None,
+        };
+        std::iter::successors(first, |&error| error.source())
+    }
+
     pub(crate) fn arguments(violation: Violation) -> Self {
         Self(Failure::Arguments(violation))
     }
@@ -72,6 +103,7 @@ impl HandlerError {
         match self.0 {
             Failure::Protocol(error) => error,
             Failure::Message(message) => ErrorObject::internal(format!("{doing}: {message}")),
+            Failure::TimedOut { .. } => ErrorObject::internal(format!("{doing}: {self}")),
             Failure::Hidden(_) => {
                 self.log(doing);
                 ErrorObject::internal(doing)
@@ -85,12 +117,30 @@ impl HandlerError {
     }
 }
 
-impl<E: Into<BoxError>> From<E> for HandlerError {
+impl<E: Into<BoxError> + 'static> From<E> for HandlerError {
     fn from(error: E) -> Self {
-        Self(match error.into().downcast::<ErrorObject>() {
-            Ok(error) => Failure::Protocol(*error),
-            Err(error) => Failure::Hidden(error),
+        let error: Box<dyn Any> = Box::new(error);
+        // anyhow's own conversion to a box would hide the type of the error inside.
+        Self::from_boxed(match error.downcast::<anyhow::Error>() {
+            Ok(error) => error.reallocate_into_boxed_dyn_error_without_backtrace(),
+            Err(error) => (*error.downcast::<E>().expect("it was boxed as this type")).into(),
         })
+    }
+}
+
+impl HandlerError {
+    fn from_boxed(error: BoxError) -> Self {
+        let hidden = match error.downcast::<ErrorObject>() {
+            Ok(error) => return Self(Failure::Protocol(*error)),
+            Err(error) => Self(Failure::Hidden(error.into())),
+        };
+        hidden.downcast_ref::<Carried>().map(|carried| carried.0.clone()).unwrap_or(hidden)
+    }
+}
+
+impl From<HandlerError> for anyhow::Error {
+    fn from(error: HandlerError) -> Self {
+        Self::new(Carried(error))
     }
 }
 
@@ -104,11 +154,15 @@ impl fmt::Display for HandlerError {
                 let effect = if *has_begun { "The work stopped there" } else { "Nothing was done" };
                 write!(f, "The user {did} the question '{key}'. {effect}.")
             }
+            Failure::TimedOut { limit, has_begun } => {
+                let effect =
+                    if *has_begun { "It may have run in part" } else { "Nothing was done" };
+                write!(f, "It timed out after {limit:?}. {effect}.")
+            }
             Failure::Protocol(error) => error.fmt(f),
             Failure::Hidden(error) => {
-                error.fmt(f)?;
-                std::iter::successors(error.source(), |error| error.source())
-                    .try_for_each(|cause| write!(f, ": {cause}"))
+                write!(f, "{error}")?;
+                self.causes().skip(1).try_for_each(|cause| write!(f, ": {cause}"))
             }
         }
     }

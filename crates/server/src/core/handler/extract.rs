@@ -3,8 +3,8 @@
 use std::any::{Any, TypeId, type_name};
 use std::collections::HashMap;
 
-use compere_schema::{JsonSchema, UnknownKeys};
-use compere_types::{ErrorObject, JsonObject, Principal, RawJson};
+use compere_schema::{ArgumentSchema, JsonSchema, UnknownKeys};
+use compere_types::{ErrorObject, Principal, RawJson};
 use serde::de::DeserializeOwned;
 
 use crate::core::{Call, HandlerError};
@@ -14,12 +14,12 @@ use crate::core::{Call, HandlerError};
 /// ```
 /// use compere_server::{Call, FromCall, HandlerError};
 ///
-/// struct Tenant(String);
+/// struct Language(String);
 ///
-/// impl FromCall for Tenant {
+/// impl FromCall for Language {
 ///     fn from_call(call: &Call) -> Result<Self, HandlerError> {
-///         let header = call.headers().get("x-tenant").and_then(|value| value.to_str().ok());
-///         Ok(Self(header.unwrap_or("public").to_owned()))
+///         let header = call.headers().get("accept-language").and_then(|value| value.to_str().ok());
+///         Ok(Self(header.unwrap_or("en").to_owned()))
 ///     }
 /// }
 /// ```
@@ -49,6 +49,7 @@ pub struct Needs {
     /// Whether an extractor reads the round, which otherwise exists only once something is asked.
     pub(crate) round: bool,
     pub(crate) flow_id: bool,
+    pub(crate) cursor: bool,
     pub(crate) extensions: Vec<String>,
     pub(crate) faults: Vec<String>,
 }
@@ -81,8 +82,9 @@ impl TypeTag {
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ArgumentType {
-    pub(crate) schema: fn(UnknownKeys) -> JsonObject,
-    pub(crate) order: fn() -> &'static [&'static str],
+    pub(crate) schema: fn(UnknownKeys) -> ArgumentSchema,
+    /// Whether they are a resolver's plain parameters.
+    pub(crate) is_plain: bool,
 }
 
 /// A handler's arguments, as one struct. Its type gives the schema, and its doc comments the
@@ -98,10 +100,21 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> FromCall for Args<T> {
     }
 
     fn declare(needs: &mut Needs) {
-        needs.arguments.push(ArgumentType {
-            schema: compere_schema::input_schema::<T>,
-            order: compere_schema::__private::field_order::<T>,
-        });
+        needs.arguments.push(ArgumentType { schema: ArgumentSchema::of::<T>, is_plain: false });
+    }
+}
+
+/// A resolver's plain parameters, which the macros gather. Each must be one of its item's.
+#[derive(Debug)]
+pub struct PlainArgs<T>(pub T);
+
+impl<T: DeserializeOwned + JsonSchema + Send + 'static> FromCall for PlainArgs<T> {
+    fn from_call(call: &Call) -> Result<Self, HandlerError> {
+        Args::from_call(call).map(|Args(arguments)| Self(arguments))
+    }
+
+    fn declare(needs: &mut Needs) {
+        needs.arguments.push(ArgumentType { schema: ArgumentSchema::of::<T>, is_plain: true });
     }
 }
 

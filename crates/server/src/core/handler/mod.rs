@@ -1,6 +1,7 @@
 //! Plain functions as handlers: what they take, what they return, and how they are called.
 
 mod error;
+mod explain;
 pub(crate) mod extract;
 mod output;
 mod report;
@@ -10,8 +11,10 @@ use compere_transport::BoxFuture;
 
 pub(crate) use self::error::{Failure, log_panic};
 pub use self::error::{HandlerError, ToolError};
+pub(crate) use self::explain::ErrorTypes;
+pub use self::explain::{ErrorType, ExplainError};
 pub(crate) use self::extract::States;
-pub use self::extract::{Args, FromCall, Needs, State};
+pub use self::extract::{Args, FromCall, Needs, PlainArgs, State};
 pub use self::output::{Json, Output, Step};
 pub use self::report::{Amount, Cancellation, Log, Progress};
 use crate::core::Call;
@@ -42,6 +45,12 @@ pub(super) mod sealed {
     pub trait Handler<Params> {}
     pub trait Amount {}
 
+    pub trait ResourceList {
+        const IS_PAGED: bool;
+
+        fn into_page(self) -> crate::core::Page<compere_types::ResourceInfo>;
+    }
+
     /// Marks the parameters of a function that is a handler.
     #[derive(Debug)]
     pub enum Function {}
@@ -67,6 +76,7 @@ impl<Phase, T: FromCall> Param<Phase> for T {
     note = "a handler is an `async fn` whose future is `Send`; wrap a plain `fn` in `blocking(..)`",
     note = "look for a `MutexGuard` or an `Rc` held across an `.await`, and for state that is not `Clone`",
     note = "each parameter must be an extractor, such as `Args<T>`, `State<T>` or `Progress`",
+    note = "a resolver that takes its tool's plain parameters needs `#[resolver]`",
     note = "only a resolver can take `Ask` or `Form<T>`: ask there, and take its value here as `Resolved<T>`"
 )]
 pub trait Handler<Phase, Params>: sealed::Handler<Params> + Clone + Send + Sync + 'static {

@@ -107,7 +107,7 @@ impl FromCall for Log {
     }
 }
 
-/// Says whether the call was cancelled.
+/// Says whether the call was cancelled, or has reached its [`timeout`](crate::Tool::timeout).
 ///
 /// A cancelled async handler is simply dropped. This is for work that a drop does not stop: a
 /// blocking function, or a task that the handler spawned.
@@ -117,12 +117,12 @@ pub struct Cancellation(Outbox);
 impl Cancellation {
     /// Whether the call was cancelled.
     pub fn is_cancelled(&self) -> bool {
-        self.0.is_cancelled()
+        self.0.is_unwanted()
     }
 
     /// Waits until the call is cancelled. If it completes instead, this never returns.
     pub async fn cancelled(&self) {
-        self.0.cancelled().await;
+        self.0.unwanted().await;
     }
 }
 

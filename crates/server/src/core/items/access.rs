@@ -1,17 +1,30 @@
-//! The scopes that an item asks of its callers, and whom it is listed for.
+//! The scopes that an item asks of its callers, and whom it is hidden from.
+
+use std::sync::Arc;
 
 use compere_types::{CacheHint, CacheScope, ErrorObject, is_scope};
 
 use super::{PromptEntry, ResourceEntry, TemplateEntry, ToolEntry};
 use crate::core::Call;
 
+type Predicate = Arc<dyn Fn(&Call) -> bool + Send + Sync>;
+
 #[derive(Default, Clone)]
 pub(crate) struct Access {
     pub(super) scopes: Vec<String>,
     pub(super) hides: bool,
+    pub(super) predicates: Vec<Predicate>,
 }
 
 impl Access {
+    /// Also asks all that `other` does.
+    pub(super) fn include(&mut self, other: &Self) {
+        let new = other.scopes.iter().filter(|scope| !self.scopes.contains(scope)).cloned();
+        self.scopes.splice(..0, new.collect::<Vec<_>>());
+        self.hides |= other.hides;
+        self.predicates.extend_from_slice(&other.predicates);
+    }
+
     pub(super) fn faults(&self) -> impl Iterator<Item = String> {
         let bad = self.scopes.iter().filter(|scope| !is_scope(scope)).map(|scope| {
             format!("{scope:?} cannot be a scope. Give each on its own, with no space or quote")
@@ -31,16 +44,17 @@ impl Access {
     }
 
     pub(crate) fn varies_lists(&self) -> bool {
-        self.hides
+        self.hides || !self.predicates.is_empty()
     }
 
-    pub(crate) fn is_listed_for(&self, call: &Call) -> bool {
-        !self.hides || self.check(call).is_ok()
+    /// This runs an author's code.
+    pub(crate) fn is_visible_to(&self, call: &Call) -> bool {
+        (!self.hides || self.check(call).is_ok()) && self.predicates.iter().all(|sees| sees(call))
     }
 
-    /// A shared cache would hand what is guarded to callers who lack the scopes.
+    /// A shared cache would hand what is guarded to callers who may not see it.
     pub(super) fn fit(&self, mut cache: CacheHint) -> CacheHint {
-        if !self.scopes.is_empty() {
+        if !self.scopes.is_empty() || !self.predicates.is_empty() {
             cache.scope = CacheScope::Private;
         }
         cache

@@ -1,8 +1,8 @@
 //! Checks arguments against the schema that was advertised, before anything runs.
 
 use compere_schema::__private::Parted;
-use compere_schema::{Formats, SchemaError, UnknownKeys, Validator};
-use compere_types::{ErrorObject, JsonObject, RawJson, TreeLimit};
+use compere_schema::{ArgumentSchema, Formats, SchemaError, UnknownKeys, Validator};
+use compere_types::{ErrorObject, RawJson, TreeLimit};
 use serde_json::Value;
 
 use crate::core::HandlerError;
@@ -30,20 +30,31 @@ impl ArgumentRules {
 
 pub(super) struct Arguments {
     validator: Validator,
+    has_aliases: bool,
     rules: ArgumentRules,
 }
 
 impl Arguments {
-    pub(super) fn new(schema: JsonObject, mut rules: ArgumentRules) -> Result<Self, SchemaError> {
+    pub(super) fn new(
+        schema: ArgumentSchema,
+        mut rules: ArgumentRules,
+    ) -> Result<Self, SchemaError> {
         // A key that the tool really has is never dropped.
-        let has = |key: &String| super::functions::properties(&schema).any(|(name, _)| name == key);
+        let has = |key: &String| {
+            super::functions::properties(&schema.listed).any(|(name, _)| name == key)
+        };
         rules.ignored.retain(|key| !has(key));
-        Ok(Self { validator: Validator::new(schema, Formats::Check)?, rules })
+        let validator = Validator::new(schema.checked, Formats::Check)?;
+        Ok(Self { validator, has_aliases: schema.has_aliases, rules })
     }
 
     /// Gives arguments that fit the schema: those that were sent, or else the mended ones.
     pub(super) fn check(&self, sent: RawJson) -> Result<RawJson, HandlerError> {
-        if compere_schema::__private::VALIDATES && self.validator.is_valid(&sent) {
+        // An alias could pass as an unknown key, whose value nothing checks.
+        if compere_schema::__private::VALIDATES
+            && !self.has_aliases
+            && self.validator.is_valid(&sent)
+        {
             return Ok(sent);
         }
         if !sent.is_object() {
@@ -67,10 +78,13 @@ impl Arguments {
         self.check(value.into())
     }
 
-    /// Converts types and drops ignored keys. A member that is too large for a tree stays as it came.
+    /// Resolves aliases, converts types and drops ignored keys. A member that is too large for a tree stays as it came.
     fn mend(&self, sent: &RawJson) -> Option<RawJson> {
         let Parted { small, large, .. } = Parted::of(sent)?;
         let mut value: Value = small.to_json().decode().ok()?;
+        if self.has_aliases {
+            compere_schema::resolve_aliases(self.validator.schema(), &mut value);
+        }
         if !self.rules.is_strict {
             compere_schema::convert(self.validator.schema(), &mut value);
         }

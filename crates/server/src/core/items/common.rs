@@ -65,11 +65,30 @@ macro_rules! common_methods {
                 self
             }
 
-            /// Lists this only for callers who hold its [`scopes`](Self::scopes). By default all see
-            /// it, so that a model can try it and the user be asked.
+            /// Makes this look absent to callers who lack its [`scopes`](Self::scopes). By default
+            /// all see it, so that a model can try it and the user be asked.
             #[must_use]
             pub fn hide_without_scopes(mut self) -> Self {
                 self.declared.access.hides = true;
+                self
+            }
+
+            /// Makes this look absent to any call for which `predicate` is false: it is in no list,
+            /// and naming it is answered as an unknown name is. The predicate must be quick.
+            #[must_use]
+            pub fn visible_to(
+                mut self,
+                predicate: impl Fn(&crate::core::Call) -> bool + Send + Sync + 'static,
+            ) -> Self {
+                self.declared.access.predicates.push(std::sync::Arc::new(predicate));
+                self
+            }
+
+            /// Stops the handler after `limit`, and tells the client that it timed out. A resolver has
+            /// as long again in each round. The time that a user takes between rounds does not count.
+            #[must_use]
+            pub fn timeout(mut self, limit: std::time::Duration) -> Self {
+                self.declared.timeout = Some(limit);
                 self
             }
 
@@ -77,6 +96,18 @@ macro_rules! common_methods {
             #[must_use]
             pub fn layer(mut self, layer: impl crate::core::Middleware) -> Self {
                 self.declared.layers.push(Box::new(|next| layer.around(next)));
+                self
+            }
+        }
+
+        impl super::Amend for $item {
+            fn resolver_name(mut self, name: &'static str) -> Self {
+                self.declared.name_resolver(name);
+                self
+            }
+
+            fn error_type(mut self, error_type: Option<crate::core::ErrorType>) -> Self {
+                self.declared.error_types.extend(error_type);
                 self
             }
         }

@@ -139,8 +139,9 @@ pub(crate) async fn complete(call: Call) -> Result<Reply, ErrorObject> {
     let mut values = Vec::new();
     if let Some((start, _)) = completers.and_then(|all| all.0.get(argument)) {
         let suggested = async { start(&call)?.await }.await;
-        values = suggested
-            .map_err(|error| error.into_protocol(&format!("Error completing {argument}")))?;
+        values = suggested.map_err(|error| {
+            call.fail(error).into_protocol(&format!("Error completing {argument}"))
+        })?;
     }
     let total = values.len();
     values.truncate(MOST);
@@ -149,20 +150,20 @@ pub(crate) async fn complete(call: Call) -> Result<Reply, ErrorObject> {
 }
 
 fn find(call: &Call, reference: &Reference) -> Result<Subject, ErrorObject> {
-    let catalog = call.core().catalog();
-    let unknown = match reference {
-        Reference::Prompt(named) => match catalog.prompts.get(&named.name) {
-            Some(prompt) => return Ok(Subject::Prompt(prompt.clone())),
-            None => catalog.prompts.describe_unknown(call, "prompt", &named.name),
-        },
-        Reference::Template(named) if catalog.resources.get(&named.uri).is_some() => {
-            return Ok(Subject::Fixed);
+    match reference {
+        Reference::Prompt(named) => {
+            let prompt = call.find_prompt(&named.name);
+            prompt.map(Subject::Prompt).ok_or_else(|| call.unknown_prompt(&named.name))
         }
-        Reference::Template(named) => match catalog.templates.get(&named.uri) {
-            Some(template) => return Ok(Subject::Template(template.clone())),
-            None => catalog.templates.describe_unknown(call, "template", &named.uri),
-        },
-        _ => "Invalid params: `ref` must name a prompt or a template".into(),
-    };
-    Err(ErrorObject::invalid_params(unknown))
+        Reference::Template(named) => {
+            if call.find(|catalog| Some(&catalog.resources), &named.uri).is_some() {
+                return Ok(Subject::Fixed);
+            }
+            let template = call.find(|catalog| Some(&catalog.templates), &named.uri);
+            template.map(Subject::Template).ok_or_else(|| call.unknown_template(&named.uri))
+        }
+        _ => Err(ErrorObject::invalid_params(
+            "Invalid params: `ref` must name a prompt or a template",
+        )),
+    }
 }

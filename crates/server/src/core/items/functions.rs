@@ -1,10 +1,12 @@
 //! What tools, resources and prompts share: a body, perhaps a resolver, and layers.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
-use compere_schema::UnknownKeys;
+use compere_schema::{ArgumentSchema, UnknownKeys};
 use compere_transport::__private::{HEAVY, off_runtime, off_runtime_if_heavy};
 use compere_transport::BoxFuture;
 use compere_types::{ErrorObject, JsonObject, RawJson};
@@ -12,12 +14,15 @@ use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use super::arguments::Arguments;
+use super::parameters::mismatches;
+use super::timeout::limited;
 use super::trees::FreeArguments;
 use super::{Access, Setup};
 use crate::core::handler::extract::TypeTag;
 use crate::core::middleware::BoxedLayer;
 use crate::core::{
-    Call, Charge, Executing, Handler, HandlerError, Needs, Next, Output, Reply, Resolving, ask,
+    Call, Charge, ErrorType, Executing, Handler, HandlerError, Needs, Next, Output, Reply,
+    Resolving, ask,
 };
 
 /// The trees of arguments up to this length fit in what any call is charged.
@@ -43,6 +48,10 @@ pub(crate) struct Declared {
     resolver: Option<(Resolver, Needs)>,
     pub(super) layers: Vec<BoxedLayer>,
     pub(super) access: Access,
+    pub(super) timeout: Option<Duration>,
+    pub(super) error_types: Vec<ErrorType>,
+    /// The schema of the type of its arguments, once that has been made.
+    generated: Option<ArgumentSchema>,
 }
 
 pub(crate) struct Resolver {
@@ -67,7 +76,16 @@ impl Declared {
         let mut needs = Needs::default();
         H::declare(&mut needs);
         let body = Arc::new(move |call: &Call| handler.start(call, Output::<Kind>::into_reply));
-        Self { body, needs, resolver: None, layers: Vec::new(), access: Access::default() }
+        Self {
+            body,
+            needs,
+            resolver: None,
+            layers: Vec::new(),
+            access: Access::default(),
+            timeout: None,
+            error_types: Vec::new(),
+            generated: None,
+        }
     }
 
     pub(super) fn set_resolver<P, T, E, H>(&mut self, resolver: H)
@@ -87,30 +105,43 @@ impl Declared {
         self.resolver = Some((Resolver { name, start, output: TypeTag::of::<T>() }, needs));
     }
 
-    /// The schema of the body's arguments, or else of the resolver's, and the order of its fields.
-    pub(super) fn argument_schema(
-        &self,
-        unknown: UnknownKeys,
-    ) -> (JsonObject, &'static [&'static str]) {
+    pub(super) fn name_resolver(&mut self, name: &'static str) {
+        if let Some((resolver, _)) = &mut self.resolver {
+            resolver.name = name;
+        }
+    }
+
+    /// The schema of the body's arguments, or else of the resolver's.
+    pub(super) fn argument_schema(&mut self, unknown: UnknownKeys) -> ArgumentSchema {
         let resolver = self.resolver.iter().flat_map(|(_, needs)| &needs.arguments);
-        match self.needs.arguments.iter().chain(resolver).next() {
-            Some(arguments) => ((arguments.schema)(unknown), (arguments.order)()),
+        let schema = match self.needs.arguments.iter().chain(resolver).next() {
+            Some(arguments) => (arguments.schema)(unknown),
             None => {
                 let mut schema = JsonObject::from_iter([("type".into(), json!("object"))]);
                 schema.insert("properties".into(), json!({}));
                 if unknown == UnknownKeys::Refuse {
                     schema.insert("additionalProperties".into(), false.into());
                 }
-                (schema, &[])
+                ArgumentSchema::supplied(schema)
             }
-        }
+        };
+        self.generated.insert(schema).clone()
     }
 
     /// Finds what would make a first call fail, given the schema that callers see.
     pub(super) fn check(&self, schema: &JsonObject, setup: &Setup<'_>, faults: &mut Vec<String>) {
         faults.extend(self.access.faults());
+        for error_type in &self.error_types {
+            setup.settings.error_types.add(*error_type);
+        }
         let resolver_needs = self.resolver.iter().map(|(_, needs)| needs);
-        for needs in resolver_needs.clone().chain([&self.needs]) {
+        // The schema of the first arguments is made only once.
+        let mut generated = self.generated.as_ref();
+        for needs in [&self.needs].into_iter().chain(resolver_needs.clone()) {
+            if needs.cursor {
+                faults
+                    .push("only a lister can take `Cursor`. Take the cursor as a `String`".into());
+            }
             faults.extend(setup.states.missing(needs).chain(needs.faults.iter().cloned()));
             let absent = needs.extensions.iter().filter(|id| !setup.extensions.contains_key(*id));
             faults.extend(
@@ -118,15 +149,12 @@ impl Declared {
                     .map(|id| format!("it needs the extension '{id}'. Add that with `extension`")),
             );
             for arguments in &needs.arguments {
-                let own = (arguments.schema)(UnknownKeys::Accept);
-                let absent =
-                    required(&own).filter(|key| !required(schema).any(|other| other == *key));
-                faults.extend(absent.map(|key| {
-                    format!(
-                        "one of its `Args` needs `{key}`, which callers are not made to send. \
-                         Require it in the schema, or make the field an `Option`"
-                    )
-                }));
+                let own = match generated.take() {
+                    Some(own) => Cow::Borrowed(own),
+                    None => Cow::Owned((arguments.schema)(UnknownKeys::Accept)),
+                };
+                faults.extend_from_slice(&own.faults);
+                faults.extend(mismatches(&own.listed, schema, arguments.is_plain));
             }
         }
         if resolver_needs.flat_map(|needs| &needs.resolved).next().is_some() {
@@ -159,7 +187,7 @@ impl Declared {
     /// Makes the service: the layers, around the checks and the functions. `finish` words the
     /// outcome as this kind of item must.
     pub(super) fn into_service(
-        self,
+        mut self,
         arguments: Arguments,
         is_repeatable: bool,
         finish: impl Fn(&Call, Result<Reply, HandlerError>) -> Result<Reply, ErrorObject>
@@ -167,8 +195,16 @@ impl Declared {
         + Sync
         + 'static,
     ) -> Next {
-        let free_arguments = FreeArguments::of(self.argument_schema(UnknownKeys::Accept).0);
-        let resolver = self.resolver.map(|(resolver, _)| resolver);
+        let typed =
+            self.generated.take().unwrap_or_else(|| self.argument_schema(UnknownKeys::Accept));
+        let free_arguments = FreeArguments::of(typed.checked);
+        let mut resolver = self.resolver.map(|(resolver, _)| resolver);
+        if let Some(limit) = self.timeout {
+            self.body = limited(self.body, limit, true);
+            if let Some(resolver) = &mut resolver {
+                resolver.start = limited(resolver.start.clone(), limit, false);
+            }
+        }
         let needs_round = self.needs.round || resolver.is_some();
         let functions = Functions {
             body: self.body,
@@ -187,6 +223,7 @@ impl Declared {
                 let running = AssertUnwindSafe(functions.run(&mut call, &mut claim));
                 let outcome = running.catch_unwind().await;
                 let outcome = outcome.unwrap_or_else(|panic| Err(HandlerError::panic(&*panic)));
+                let outcome = outcome.map_err(|error| call.fail(error));
                 let answer = if size_of_output(&outcome) > HEAVY {
                     let shared = shared.clone();
                     Box::pin(off_runtime(move || (shared.1)(&call, outcome))).await

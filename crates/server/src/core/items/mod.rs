@@ -9,10 +9,14 @@ mod completion;
 #[cfg(feature = "directory")]
 mod directory;
 mod functions;
+mod lister;
+mod parameters;
 mod prompt;
 mod resource;
 mod run_once;
+mod timeout;
 mod tool;
+mod toolset;
 mod trees;
 
 use std::sync::Arc;
@@ -24,6 +28,7 @@ pub(crate) use self::completion::complete;
 #[cfg(feature = "directory")]
 pub use self::directory::Directory;
 pub(crate) use self::functions::{Functions, start};
+pub use self::lister::{Cursor, ResourceList};
 pub use self::prompt::Prompt;
 pub(crate) use self::prompt::PromptEntry;
 pub use self::resource::Resource;
@@ -32,6 +37,8 @@ pub(crate) use self::resource::{ResourceEntry, TemplateEntry};
 pub use self::tool::Tool;
 pub(crate) use self::tool::ToolEntry;
 pub(super) use self::tool::failure as tool_failure;
+pub use self::toolset::Toolset;
+use crate::core::ErrorType;
 use crate::core::catalog::Key;
 use crate::core::handler::States;
 use crate::core::settings::Settings;
@@ -52,6 +59,15 @@ impl<T, F: FnOnce() -> T> IntoItem<T> for F {
     fn into_item(self) -> T {
         self()
     }
+}
+
+/// Gives an item what only a macro knows.
+pub trait Amend: Sized {
+    /// Names the resolver in errors, where that is a closure around a method.
+    fn resolver_name(self, name: &'static str) -> Self;
+
+    /// Has the server learn of the error type that a function returns.
+    fn error_type(self, error_type: Option<ErrorType>) -> Self;
 }
 
 /// An item as it was declared.

@@ -23,7 +23,7 @@ use crate::core::{Executing, Handler, Next, Output, Reply};
 /// ```
 pub struct Prompt {
     pub(super) info: PromptInfo,
-    declared: Declared,
+    pub(super) declared: Declared,
     pub(super) completers: Completers,
 }
 
@@ -55,20 +55,20 @@ impl Prompt {
     }
 
     pub(super) fn prepare(self, setup: &Setup<'_>, faults: &mut Vec<String>) -> Option<Entry> {
-        let Self { mut info, declared, mut completers } = self;
+        let Self { mut info, mut declared, mut completers } = self;
         let unknown =
             if info.arguments.is_some() { UnknownKeys::Accept } else { UnknownKeys::Refuse };
-        let (mut schema, order) = declared.argument_schema(unknown);
-        note(faults, compere_schema::check_input_root(&schema));
+        let mut schemas = declared.argument_schema(unknown);
+        note(faults, compere_schema::check_input_root(&schemas.listed));
         if let Some(listed) = &info.arguments {
             let needed = listed.iter().filter(|argument| argument.required == Some(true));
-            schema.insert("required".into(), needed.map(|argument| &*argument.name).collect());
+            let needed: serde_json::Value = needed.map(|argument| &*argument.name).collect();
+            schemas.listed.insert("required".into(), needed.clone());
+            schemas.checked.insert("required".into(), needed);
         } else {
-            // Hosts fill arguments in by position.
-            let mut fields: Vec<_> = properties(&schema).collect();
-            fields.sort_by_key(|(name, _)| order.iter().position(|field| field == name));
-            let arguments = fields.into_iter().map(|(name, field)| {
-                let is_required = required(&schema).any(|key| key == name);
+            let schema = &schemas.listed;
+            let arguments = properties(schema).map(|(name, field)| {
+                let is_required = required(schema).any(|key| key == name);
                 let mut argument = PromptArgument::new(name).required(is_required);
                 argument.title = field["title"].as_str().map(Into::into);
                 argument.description = field["description"].as_str().map(Into::into);
@@ -76,11 +76,11 @@ impl Prompt {
             });
             info.arguments = Some(arguments.collect::<Vec<_>>()).filter(|all| !all.is_empty());
         }
-        declared.check(&schema, setup, faults);
+        declared.check(&schemas.listed, setup, faults);
         let names: Vec<_> =
             info.arguments.iter().flatten().map(|argument| &*argument.name).collect();
-        completers.prepare(&names, &schema, setup, faults);
-        let arguments = note(faults, Arguments::new(schema, ArgumentRules::default()))?;
+        completers.prepare(&names, &schemas.listed, setup, faults);
+        let arguments = note(faults, Arguments::new(schemas, ArgumentRules::default()))?;
 
         let doing = format!("Error getting prompt {}", info.name);
         let description = info.description.clone();

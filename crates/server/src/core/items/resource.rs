@@ -10,11 +10,12 @@ use compere_types::{
 
 use super::arguments::Arguments;
 use super::completion::Completers;
-use super::functions::{Declared, Start, properties, required};
+use super::functions::{Declared, properties, required};
+use super::lister::{Lister, ResourceList};
 use super::{Access, ArgumentRules, Entry, Setup, note};
 use crate::core::handler::Failure;
 use crate::core::reply::Listed;
-use crate::core::{Call, Executing, Handler, HandlerError, Needs, Next, Output, Reply};
+use crate::core::{Call, Executing, Handler, HandlerError, Next, Output, Page, Reply};
 
 /// Data that a client can read. `#[resource]` writes one of these.
 ///
@@ -28,10 +29,10 @@ use crate::core::{Call, Executing, Handler, HandlerError, Needs, Next, Output, R
 /// ```
 pub struct Resource {
     pub(super) info: ResourceInfo,
-    declared: Declared,
+    pub(super) declared: Declared,
     cache: CacheHint,
     pub(super) completers: Completers,
-    lister: Option<(Start<Vec<ResourceInfo>>, Needs)>,
+    lister: Option<Lister>,
     pub(super) fault: Option<String>,
 }
 
@@ -45,7 +46,7 @@ pub(crate) struct TemplateEntry {
     pub(crate) resource: ResourceEntry<ResourceTemplateInfo>,
     pub(crate) template: UriTemplate,
     pub(crate) completers: Completers,
-    lister: Option<Start<Vec<ResourceInfo>>>,
+    lister: Option<Lister>,
 }
 
 common_methods!(Resource);
@@ -99,21 +100,20 @@ impl Resource {
         Self { cache, ..self }
     }
 
-    /// Has `lister` add the resources that exist under this template to `resources/list`.
+    /// Has `lister` add the resources that exist under this template to `resources/list`. It takes a
+    /// [`Cursor`](crate::Cursor) and gives one [`Page`], or for a short list gives a `Vec`.
     #[must_use]
-    pub fn list<P, H, E>(self, lister: H) -> Self
+    pub fn list<P, H, L, E>(self, lister: H) -> Self
     where
-        H: Handler<Executing, P, Output = Result<Vec<ResourceInfo>, E>>,
+        H: Handler<Executing, P, Output = Result<L, E>>,
+        L: ResourceList,
         E: Into<HandlerError>,
     {
-        let mut needs = Needs::default();
-        H::declare(&mut needs);
-        let start = move |call: &Call| lister.start(call, |listed| listed.map_err(Into::into));
-        Self { lister: Some((Arc::new(start), needs)), ..self }
+        Self { lister: Some(Lister::new(lister)), ..self }
     }
 
     pub(super) fn prepare(self, setup: &Setup<'_>, faults: &mut Vec<String>) -> Option<Entry> {
-        let Self { info, declared, cache, mut completers, lister, fault } = self;
+        let Self { info, mut declared, cache, mut completers, lister, fault } = self;
         faults.extend(fault);
         let has_scheme = info.uri.split('{').next().is_some_and(|start| start.contains(':'));
         if !has_scheme {
@@ -123,13 +123,13 @@ impl Resource {
             true => Some(note(faults, info.uri.parse::<UriTemplate>())?),
             false => None,
         };
-        let (schema, _) = declared.argument_schema(UnknownKeys::Accept);
-        declared.check(&schema, setup, faults);
-        check_variables(template.as_ref(), &schema, faults);
+        let schema = declared.argument_schema(UnknownKeys::Accept);
+        declared.check(&schema.listed, setup, faults);
+        check_variables(template.as_ref(), &schema.listed, faults);
         let variables: Vec<_> = template.iter().flat_map(UriTemplate::variables).collect();
-        completers.prepare(&variables, &schema, setup, faults);
-        if let Some((_, needs)) = &lister {
-            faults.extend(setup.states.missing(needs).chain(needs.beyond_the_call("lister")));
+        completers.prepare(&variables, &schema.listed, setup, faults);
+        if let Some(lister) = &lister {
+            lister.check(setup, faults);
             if template.is_none() {
                 faults.push("only a template can have a lister. Remove `list`".into());
             }
@@ -165,7 +165,6 @@ impl Resource {
             })));
         };
         let resource = ResourceEntry { listed: Listed::new(template_info(info)), next, access };
-        let lister = lister.map(|(start, _)| start);
         Some(Entry::Template(Arc::new(TemplateEntry { resource, template, completers, lister })))
     }
 }
@@ -175,14 +174,18 @@ impl TemplateEntry {
         self.lister.is_some()
     }
 
-    pub(crate) async fn list(&self, call: &Call) -> Result<Vec<ResourceInfo>, ErrorObject> {
+    pub(crate) async fn list(
+        &self,
+        call: &Call,
+        cursor: Option<&str>,
+    ) -> Result<Page<ResourceInfo>, ErrorObject> {
         // What exists under a template is part of what its scopes guard.
         if self.resource.access.check(call).is_err() {
-            return Ok(Vec::new());
+            return Ok(Page::default());
         }
-        let Some(lister) = &self.lister else { return Ok(Vec::new()) };
-        let listed = async { lister(call)?.await }.await;
-        listed.map_err(|error| error.into_protocol(&format!("Error listing {}", self.template)))
+        let Some(lister) = &self.lister else { return Ok(Page::default()) };
+        let doing = || format!("Error listing {}", self.template);
+        lister.page(call, cursor).await.map_err(|error| call.fail(error).into_protocol(&doing()))
     }
 }
 

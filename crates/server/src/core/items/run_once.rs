@@ -7,14 +7,14 @@ use crate::core::{BuildError, Call, HandlerError, Reply};
 
 impl Tool {
     /// The tool as a list shows it, with its schemas, for a [`Source`](crate::Source). It is
-    /// `None` if the tool is hidden from this caller, for lack of its scopes.
+    /// `None` if the tool is hidden from this caller.
     ///
     /// # Errors
     /// The faults that `build()` would find. They go to the log, and not to the client.
     pub fn describe(self, call: &Call) -> Result<Option<ToolInfo>, HandlerError> {
         match prepare(self.into(), call)? {
             Entry::Tool(tool) => {
-                Ok(tool.access().is_listed_for(call).then(|| tool.listed.info.clone()))
+                Ok(tool.access().is_visible_to(call).then(|| tool.listed.info.clone()))
             }
             _ => unreachable!("a tool is prepared as a tool"),
         }
@@ -32,7 +32,7 @@ impl Prompt {
     pub fn describe(self, call: &Call) -> Result<Option<PromptInfo>, HandlerError> {
         match prepare(self.into(), call)? {
             Entry::Prompt(prompt) => {
-                Ok(prompt.access().is_listed_for(call).then(|| prompt.listed.info.clone()))
+                Ok(prompt.access().is_visible_to(call).then(|| prompt.listed.info.clone()))
             }
             _ => unreachable!("a prompt is prepared as a prompt"),
         }
@@ -62,6 +62,12 @@ async fn run(item: Item, call: &Call) -> Result<Reply, HandlerError> {
     let not_found = || ErrorObject::resource_not_found(&name, "Resource not found");
     let mut call = call.clone();
     let (access, next) = match &entry {
+        Entry::Tool(tool) if !tool.access.is_visible_to(&call) => {
+            return Ok(call.unknown_tool(&name)?);
+        }
+        Entry::Prompt(prompt) if !prompt.access.is_visible_to(&call) => {
+            return Err(call.unknown_prompt(&name).into());
+        }
         Entry::Tool(tool) => {
             call.check_mirrored(&tool.mirrored)?;
             (tool.access(), &tool.next)
@@ -77,6 +83,9 @@ async fn run(item: Item, call: &Call) -> Result<Reply, HandlerError> {
             (template.access(), &template.resource.next)
         }
     };
+    if !access.is_visible_to(&call) {
+        return Err(not_found().into());
+    }
     access.check(&call)?;
     Ok(next.run(call).await?)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use compere_schema::{Formats, Validator};
+use compere_schema::{ArgumentSchema, Formats, Validator};
 use compere_types::headers::MirroredParam;
 use compere_types::{CallToolResult, Content, ErrorObject, JsonObject, ToolAnnotations, ToolInfo};
 use serde_json::Value;
@@ -29,7 +29,7 @@ use crate::core::{Executing, Handler, HandlerError, Next, Output, Reply};
 /// ```
 pub struct Tool {
     pub(super) info: ToolInfo,
-    declared: Declared,
+    pub(super) declared: Declared,
     input_schema: Option<Value>,
     output_schema: Option<Value>,
     rules: ArgumentRules,
@@ -140,23 +140,24 @@ impl Tool {
     }
 
     pub(super) fn prepare(self, setup: &Setup<'_>, faults: &mut Vec<String>) -> Option<Entry> {
-        let Self { mut info, declared, input_schema, output_schema, rules } = self;
+        let Self { mut info, mut declared, input_schema, output_schema, rules } = self;
         warn_of_name(&info.name);
         let rules = rules.and(&setup.settings.arguments);
-        info.input_schema = match input_schema {
+        let schema = match input_schema {
             Some(Value::Object(schema)) if schema.get("type").is_some_and(|t| t == "object") => {
-                schema
+                ArgumentSchema::supplied(schema)
             }
             Some(_) => {
                 faults.push(r#"its input schema must have `"type": "object"` at the root"#.into());
                 return None;
             }
             None => {
-                let (schema, _) = declared.argument_schema(rules.unknown_keys());
-                note(faults, compere_schema::check_input_root(&schema));
+                let schema = declared.argument_schema(rules.unknown_keys());
+                note(faults, compere_schema::check_input_root(&schema.listed));
                 schema
             }
         };
+        info.input_schema = schema.listed.clone();
         declared.check(&info.input_schema, setup, faults);
         let settings = setup.settings;
         if settings.may_repeat_flows
@@ -175,7 +176,7 @@ impl Tool {
         let bad = |which, fault: &dyn std::fmt::Display| format!("bad {which} schema: {fault}");
         let mirrored = MirroredParam::all_in(&info.input_schema);
         let mirrored = note(faults, mirrored.map_err(|fault| bad("input", &fault)));
-        let arguments = Arguments::new(info.input_schema.clone(), rules);
+        let arguments = Arguments::new(schema, rules);
         let arguments = note(faults, arguments.map_err(|fault| bad("input", &fault)));
         let output = match output_schema {
             None => None,
@@ -189,8 +190,9 @@ impl Tool {
 
         let doing = format!("Error executing tool {}", info.name);
         let access = declared.access.clone();
-        let next = declared.into_service(arguments?, info.is_repeatable(), move |_, outcome| {
-            let checked = outcome.and_then(|reply| check_output(reply, output.as_ref()));
+        let next = declared.into_service(arguments?, info.is_repeatable(), move |call, outcome| {
+            let check = |reply| check_output(reply, output.as_ref()).map_err(|it| call.fail(it));
+            let checked = outcome.and_then(check);
             checked.or_else(|error| failure(&doing, error))
         });
         let mirrored = mirrored?;

@@ -13,7 +13,7 @@ mod recording;
 use std::sync::Arc;
 use std::time::Duration;
 
-use compere_types::ErrorObject;
+use compere_types::{ErrorObject, Principal};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use tokio_util::sync::CancellationToken;
@@ -154,6 +154,7 @@ impl Resumption {
     pub(crate) async fn notification_stream(
         &self,
         session: &InUse,
+        principal: Option<&Principal>,
         last: Option<EventId>,
         mut charge: Charge,
         stop: &CancellationToken,
@@ -168,7 +169,7 @@ impl Resumption {
             may_have_missed = true;
         }
         charge.open_stream(0, self.sessions.core.settings().max_listen_streams)?;
-        let mut notifications = self.sessions.open_notifications(session, stop).await?;
+        let mut notifications = self.sessions.open_notifications(session, principal, stop).await?;
         if may_have_missed {
             notifications = notifications.catching_up();
         }

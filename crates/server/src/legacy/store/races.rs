@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use crate::backend::laggy::{LaggyBackend, MOST_LAG};
 use crate::{
-    Call, Endpoint, Events, Fleet, HandlerError, RequestContext, Server, ServerBuilder, Source,
-    StreamItem, Subscription,
+    Call, Endpoint, Events, Fleet, HandlerError, Reply, RequestContext, Server, ServerBuilder,
+    Source, StreamItem, Subscription,
 };
 
 const SEEDS: u64 = 200;
@@ -133,6 +133,10 @@ async fn of_two_streams_that_open_at_once_exactly_one_gets_a_change() {
 struct Watcher(Arc<()>);
 
 impl Source for Watcher {
+    async fn read_resource(&self, _: &Call, _: &str) -> Result<Option<Reply>, HandlerError> {
+        Ok(Some(Reply::empty()))
+    }
+
     async fn subscribe(&self, _: &Call, to: &mut Subscription) -> Result<(), HandlerError> {
         to.hold(self.0.clone());
         Ok(())

@@ -82,7 +82,7 @@ async fn polls_keep_to_the_servers_interval_and_never_spin() {
 
 #[tokio::test(start_paused = true)]
 async fn a_short_outage_is_waited_out_and_a_long_one_is_reported() {
-    for (failures, is_ok) in [(5, true), (6, false)] {
+    for (failures, is_ok) in [(6, true), (7, false)] {
         let left = Mutex::new(0..failures);
         let server = foreign::<CallTool>(state("working", json!({})), move || {
             let done = state("completed", json!({ "result": { "content": [] } }));
@@ -90,6 +90,47 @@ async fn a_short_outage_is_waited_out_and_a_long_one_is_reported() {
         });
         assert_eq!(connect(server).await.call_tool("x", ()).await.is_ok(), is_ok);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_poll_is_tried_again_unless_the_task_is_gone() {
+    for (refusal, is_ok) in [
+        (ErrorObject::invalid_request("Slow down"), true),
+        (ErrorObject::invalid_params("Task not found"), false),
+    ] {
+        let refusal = Mutex::new(Some(refusal));
+        let server = foreign::<CallTool>(state("working", json!({})), move || {
+            let done = state("completed", json!({ "result": { "content": [] } }));
+            refusal.lock().unwrap().take().map_or(Ok(done), Err)
+        });
+        assert_eq!(connect(server).await.call_tool("x", ()).await.is_ok(), is_ok);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn progress_arrives_with_its_own_figures_up_to_the_last() {
+    #[tool(task)]
+    async fn count(progress: Progress) {
+        for done in [2, 4, 6] {
+            tokio::time::sleep(2 * SECOND).await;
+            progress.report(done, 6);
+        }
+    }
+
+    let client = connect(shop(Tasks::new()).0.tool(count)).await;
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let log = seen.clone();
+    let call = client.call_tool("count", ());
+    call.on_progress(move |it| log.lock().unwrap().push((it.progress, it.total))).await.unwrap();
+    assert_eq!(*seen.lock().unwrap(), [2.0, 4.0, 6.0].map(|done| (done, Some(6.0))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tools_timeout_ends_its_task() {
+    let (server, _) = shop(Tasks::new());
+    let stuck = compere::Tool::new("stuck", std::future::pending::<()>).timeout(60 * SECOND).task();
+    let result = connect(server.tool(stuck)).await.call_tool("stuck", ()).await.unwrap();
+    assert!(result.text().contains("timed out after 60s"), "{result:?}");
 }
 
 #[tokio::test(start_paused = true)]

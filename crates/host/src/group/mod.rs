@@ -1,5 +1,7 @@
 //! Many servers behind one handle. What goes wrong with one is reported, and spares the rest.
 
+mod call;
+
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -7,12 +9,12 @@ use std::time::Duration;
 
 use compere_client::{Client, ClientBuilder, Error, HttpTransport, Target, TimeLimit};
 use compere_types::{
-    CallToolResult, GetPromptResult, PromptInfo, ResourceInfo, ResourceTemplateInfo, ToolInfo,
-    excerpt,
+    GetPromptResult, PromptInfo, ResourceInfo, ResourceTemplateInfo, ToolInfo, excerpt,
 };
 use futures_util::future::join_all;
 use serde::Serialize;
 
+pub use self::call::GroupCall;
 use crate::Config;
 use crate::prefix::Prefix;
 use crate::shared::{Shared, default_client};
@@ -238,18 +240,7 @@ impl Group {
         .await;
     }
 
-    /// Calls the tool of that prefixed name.
-    pub async fn call_tool(
-        &self,
-        name: &str,
-        arguments: impl Serialize,
-    ) -> Result<CallToolResult, Error> {
-        let (client, name) = self.find_tool(name).await?;
-        client.call_tool(name, arguments).await
-    }
-
-    /// The client that serves a prefixed name, and the tool's name there: for a call with progress
-    /// or its own time limit.
+    /// The client that serves a prefixed name, and the tool's name there.
     pub async fn find_tool<'a>(&self, name: &'a str) -> Result<(&Client, &'a str), Error> {
         self.find::<ToolInfo>("tool", name).await
     }
