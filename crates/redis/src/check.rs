@@ -8,7 +8,7 @@ use compere_server::backend::{Bus, Problem, Sessions, SpentFlows, StoreError, St
 use crate::Redis;
 use crate::connection::Failure;
 
-/// The rights that a user of Redis needs, as `ACL SETUSER` takes them. docs/deploy.md has them too.
+/// The rights that a user of Redis needs, as `ACL SETUSER` takes them. docs/operating/deploy.md has them too.
 const RIGHTS: &str = "~compere:* &compere:* +@all -@dangerous +info";
 /// How long the keys of a check are kept.
 const BRIEFLY: Duration = Duration::from_millis(1);

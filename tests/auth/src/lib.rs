@@ -1,9 +1,9 @@
 //! Runs the snippets of the two pages on authorization.
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/logging-in.md")]
+#[doc = include_str!("../../../docs/clients/logging-in.md")]
 mod logging_in {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/protecting-a-server.md")]
+#[doc = include_str!("../../../docs/servers/protecting.md")]
 mod protecting_a_server {}

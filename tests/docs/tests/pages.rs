@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+const GUIDE: &str = "crates/compere/guide.md";
+
 #[test]
 fn every_page_with_a_rust_snippet_runs_as_a_doctest() {
     let included: HashSet<_> = files(&root(), "rs").iter().flat_map(|f| doc_includes(f)).collect();
@@ -28,6 +30,31 @@ fn every_relative_link_leads_to_a_real_file_and_heading() {
     assert!(broken.is_empty(), "Broken links:\n{}", broken.join("\n"));
 }
 
+/// The guide's steps are parts of files, which rustdoc cannot run. The example's own tests run them.
+#[test]
+fn the_guide_has_all_the_code_of_the_tracker_and_no_other() {
+    let code_lines = |text: &str| -> Vec<String> {
+        text.lines().map(str::trim).filter(|line| !line.is_empty()).map(Into::into).collect()
+    };
+    let guide = read(&root().join(GUIDE)).replace("\r\n", "\n");
+    let blocks =
+        guide.split("```rust,ignore\n").skip(1).filter_map(|rest| rest.split_once("\n```\n"));
+    let excerpts: Vec<_> = blocks.map(|(code, _)| code_lines(code)).collect();
+    let sources = files(&root().join("crates/compere/examples/tracker"), "rs");
+    for excerpt in &excerpts {
+        let has_it = |source: &PathBuf| {
+            code_lines(&read(source)).windows(excerpt.len()).any(|lines| lines == excerpt)
+        };
+        assert!(sources.iter().any(has_it), "The tracker does not have {excerpt:#?}");
+    }
+    let shown = excerpts.concat();
+    for source in sources.iter().filter(|source| !source.ends_with("tests.rs")) {
+        let mut missing = code_lines(&read(source));
+        missing.retain(|line| !line.starts_with("//!") && !shown.contains(line));
+        assert!(missing.is_empty(), "The guide lacks {missing:#?} of {}", source.display());
+    }
+}
+
 #[test]
 fn a_snippet_is_rust_when_rustdoc_would_run_it() {
     for (text, is_rust) in [
@@ -50,11 +77,11 @@ fn links_are_found_in_prose_and_not_in_code() {
 
 #[test]
 fn a_link_to_anything_but_a_file_or_its_heading_is_broken() {
-    let page = root().join("docs/limits.md");
-    for link in ["servers.md", "#http-server", "../Cargo.toml", "https://example.com/a"] {
+    let page = root().join("docs/operating/limits.md");
+    for link in ["cli.md", "#http-server", "../../Cargo.toml", "https://example.com/a"] {
         assert_eq!(follow(&page, link), Ok(()), "{link}");
     }
-    for link in ["nowhere.md", "#nowhere", "servers.md#nowhere", "../crates"] {
+    for link in ["nowhere.md", "#nowhere", "cli.md#nowhere", "../../crates"] {
         assert!(follow(&page, link).is_err(), "{link}");
     }
 }
@@ -141,7 +168,7 @@ fn doc_includes(source: &Path) -> Vec<PathBuf> {
 
 fn pages() -> Vec<PathBuf> {
     let mut pages = files(&root().join("docs"), "md");
-    pages.extend(Some(root().join("README.md")).filter(|readme| readme.exists()));
+    pages.extend(["README.md", "CHANGELOG.md", GUIDE].map(|page| root().join(page)));
     pages
 }
 

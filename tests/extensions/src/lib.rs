@@ -1,19 +1,19 @@
 //! Runs the Rust snippets of the pages on extensions, and tests what must not compile.
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/apps.md")]
+#[doc = include_str!("../../../docs/extensions/apps.md")]
 mod apps {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/extensions.md")]
+#[doc = include_str!("../../../docs/extensions/writing.md")]
 mod extensions {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/skills.md")]
+#[doc = include_str!("../../../docs/extensions/skills.md")]
 mod skills {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/tasks.md")]
+#[doc = include_str!("../../../docs/extensions/tasks.md")]
 mod tasks {}
 
 /// A program that compiles with one word in its gap and not with the others, so that nothing else

@@ -10,7 +10,7 @@ use crate::interop::{LEGACY, MODERN};
 use crate::process::{free_address, listen, read};
 use crate::tools::{self, Npm};
 
-/// A scenario that no bridge can pass, since it would have to break a rule of docs/hosts.md.
+/// A scenario that no bridge can pass, since it would have to break a rule of docs/clients/hosts.md.
 struct Impossible {
     scenario: &'static str,
     client: &'static str,

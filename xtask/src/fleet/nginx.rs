@@ -13,7 +13,7 @@ use crate::process::{Running, listen};
 use crate::tools::root;
 
 const PROBE_EVERY: Duration = Duration::from_millis(25);
-const PAGE: &str = "docs/deploy.md";
+const PAGE: &str = "docs/operating/deploy.md";
 /// Each address on the page, the replicas' first.
 const PLACES: [&str; 4] = ["10.0.0.1:8000", "10.0.0.2:8000", "10.0.0.3:8000", "127.0.0.1:8080"];
 

@@ -8,11 +8,14 @@ use serde_json::{Value, json};
 
 use crate::{COMPERE, bistro, fake, run, serve, serve_app};
 
-const GUIDE: &str = include_str!("../../../../docs/cli.md");
+const GUIDE: &str = include_str!("../../../../docs/operating/cli.md");
 
 #[track_caller]
 fn assert_in_guide(output: &str) {
-    assert!(GUIDE.replace("\r\n", "\n").contains(output), "docs/cli.md must show:\n{output}");
+    assert!(
+        GUIDE.replace("\r\n", "\n").contains(output),
+        "docs/operating/cli.md must show:\n{output}"
+    );
 }
 
 #[tokio::test]

@@ -1,8 +1,8 @@
 //! Holds the errors in the two pages, and those of the product, together.
 
 const PAGES: [&str; 2] = [
-    include_str!("../../../../docs/protecting-a-server.md"),
-    include_str!("../../../../docs/logging-in.md"),
+    include_str!("../../../../docs/servers/protecting.md"),
+    include_str!("../../../../docs/clients/logging-in.md"),
 ];
 
 fn headings() -> impl Iterator<Item = &'static str> {

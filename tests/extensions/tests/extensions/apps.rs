@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::support::{documented, host, refusal};
 
-const PAGE: &str = include_str!("../../../../docs/apps.md");
+const PAGE: &str = include_str!("../../../../docs/extensions/apps.md");
 const MAP: &str = "ui://maps/route";
 const HTML: &str = "<!doctype html><title>Route</title>";
 

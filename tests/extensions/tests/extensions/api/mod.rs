@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::support::host;
 
-const PAGE: &str = include_str!("../../../../../docs/extensions.md");
+const PAGE: &str = include_str!("../../../../../docs/extensions/writing.md");
 const ID: &str = "com.example/echo";
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::{documented, host};
 
-const PAGE: &str = include_str!("../../../../../docs/skills.md");
+const PAGE: &str = include_str!("../../../../../docs/extensions/skills.md");
 const URI: &str = "skill://tea/SKILL.md";
 
 fn skill_md(name: &str) -> String {

@@ -20,7 +20,7 @@ use tokio::sync::Notify;
 
 use crate::support::host;
 
-const PAGE: &str = include_str!("../../../../../docs/tasks.md");
+const PAGE: &str = include_str!("../../../../../docs/extensions/tasks.md");
 const SECOND: Duration = Duration::from_secs(1);
 
 /// How a test and the body of `work` signal each other.

@@ -10,7 +10,7 @@ use compere_server::backend::{Bus, SpentFlows};
 
 use crate::backend::{Admin, keeps_the_contracts};
 
-const PAGE: &str = include_str!("../../../../../docs/deploy.md");
+const PAGE: &str = include_str!("../../../../../docs/operating/deploy.md");
 const LONG: Duration = Duration::from_secs(60);
 
 async fn expect_problems(url: &str, names: &[&str]) -> Result<()> {
@@ -30,7 +30,7 @@ pub(crate) async fn each_problem_is_named(url: &str, admin: &mut Admin) -> Resul
     admin.run::<()>("CONFIG SET maxmemory 0").await?;
 
     let grant = PAGE.lines().find(|line| line.starts_with("ACL SETUSER"));
-    let grant = grant.context("docs/deploy.md grants no rights")?;
+    let grant = grant.context("docs/operating/deploy.md grants no rights")?;
     let url = format!("redis://NAME:PASSWORD@{}", url.split_once('@').context("no login")?.1);
     expect_problems(&url, &["login"]).await?;
     for withheld in ["-info", "-eval", "-publish", "resetkeys", "resetchannels"] {

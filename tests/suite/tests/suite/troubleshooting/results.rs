@@ -1,5 +1,7 @@
 //! The texts of results that have `isError`.
 
+use std::time::Duration;
+
 use compere::{Tool, ToolError};
 use serde_json::json;
 
@@ -25,6 +27,10 @@ pub(super) async fn reproduce() -> Vec<String> {
 
     server.remove_tool("forecast");
     server.add_tool(Tool::new("forecast", || async { Ok::<u8, ToolError>("x".parse()?) })).unwrap();
+    texts.push(client.call_tool("forecast", ()).await.unwrap().text());
+
+    server.remove_tool("forecast");
+    server.add_tool(Tool::new("forecast", std::future::pending::<()>).timeout(Duration::from_millis(1))).unwrap();
     texts.push(client.call_tool("forecast", ()).await.unwrap().text());
     texts
 }
