@@ -54,23 +54,28 @@ pub(crate) fn typed(mut arguments: RawObject, pairs: Pairs, schema: &JsonObject)
 }
 
 /// `text` as it is where `field` takes a string or says nothing, and otherwise as JSON if it is
-/// that. The server is the judge of whether it fits.
+/// that. `null` is JSON wherever the field allows it. The server is the judge of whether it fits.
 pub(crate) fn value(text: &str, field: &Value, root: &Value) -> RawJson {
     let mut waiting = vec![field];
     let mut takes_text = false;
     let mut takes_other = false;
+    let mut takes_null = false;
     for _ in 0..MOST_STEPS {
         let Some(schema) = waiting.pop() else { break };
         let pointer = schema["$ref"].as_str().and_then(|target| target.strip_prefix('#'));
         waiting.extend(pointer.and_then(|pointer| root.pointer(pointer)));
         waiting.extend(["anyOf", "oneOf", "allOf"].iter().flat_map(|key| each(&schema[key])));
+        takes_null |= each(&schema["type"]).any(|kind| kind == "null");
         let kinds = each(&schema["type"]).map(|kind| kind == "string");
         let choices = each(&schema["enum"]).chain(schema.get("const")).map(Value::is_string);
         for is_text in kinds.chain(choices) {
             *(if is_text { &mut takes_text } else { &mut takes_other }) = true;
         }
     }
-    as_json(text).ok().filter(|_| takes_other && !takes_text).unwrap_or_else(|| text.into())
+    match as_json(text) {
+        Ok(json) if takes_other && !takes_text || takes_null && json.is_null() => json,
+        _ => text.into(),
+    }
 }
 
 /// The items of a list, or else the value itself, if there is one.

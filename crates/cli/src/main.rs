@@ -9,6 +9,7 @@ mod install;
 mod list;
 mod new;
 mod questions;
+mod quirks;
 mod requests;
 mod signals;
 mod target;
@@ -32,7 +33,8 @@ const CLOSING: Duration = Duration::from_secs(8);
 
 fn main() -> ExitCode {
     let Cli { command, json, verbose } = Cli::parse();
-    terminal::log_to_stderr(verbose || matches!(command, Command::Bridge(_)));
+    let is_logged = verbose || matches!(command, Command::Bridge(_));
+    terminal::log_to_stderr(is_logged, !matches!(command, Command::Doctor(_)));
     let out = Out { is_json: json };
     let runtime = match tokio::runtime::Runtime::new() {
         Ok(runtime) => runtime,

@@ -68,8 +68,16 @@ fn label(name: &str, field: &Value, is_required: bool) -> String {
     let mut label = brief(field["title"].as_str().unwrap_or(name));
     label.extend(field["description"].as_str().map(|text| format!(" ({})", brief(text))));
     let item = field.get("items").unwrap_or(field);
-    let titled = each(&item["oneOf"]).chain(each(&item["anyOf"])).map(|choice| &choice["const"]);
-    let choices: Vec<_> = each(&item["enum"]).chain(titled).filter_map(Value::as_str).collect();
+    let mut choices: Vec<String> =
+        each(&item["enum"]).filter_map(Value::as_str).map(Into::into).collect();
+    for choice in each(&item["oneOf"]).chain(each(&item["anyOf"])) {
+        choices.extend(match (choice["const"].as_str(), choice["title"].as_str()) {
+            (Some(value), Some(title)) if title != value => {
+                Some(format!("{value} ({})", brief(title)))
+            }
+            (value, _) => value.map(Into::into),
+        });
+    }
     match field["type"].as_str() {
         Some("boolean") => label += " [y/n]",
         Some("array") => label += &format!(" [any of {}]", choices.join(", ")),

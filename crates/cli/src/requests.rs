@@ -136,8 +136,8 @@ impl Listen {
             let filter =
                 self.words.iter().fold(SubscriptionFilter::lists(), |all, it| all.resource(it));
             let mut changes = client.listen(filter).await?;
-            if changes.accepted().uris().len() < self.words.len() {
-                note("The server does not report changes to every resource that was named.");
+            for uri in self.words.iter().filter(|uri| !changes.accepted().uris().contains(uri)) {
+                note(&format!("The server will not report changes to {uri}."));
             }
             note("Listening. Ctrl-C stops.");
             while let Some(change) = changes.next().await.transpose()? {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use compere_types::ProgressUpdate;
 use serde::Serialize;
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::prelude::*;
 
 use crate::failure::{Failure, Outcome};
 
@@ -124,7 +125,7 @@ fn clear_bar() {
 }
 
 /// The SDK's own log, which has the child's stderr in it.
-pub(crate) fn log_to_stderr(is_on: bool) {
+pub(crate) fn log_to_stderr(is_on: bool, warns_of_quirks: bool) {
     struct Cleaned;
 
     impl Write for Cleaned {
@@ -139,8 +140,9 @@ pub(crate) fn log_to_stderr(is_on: bool) {
     }
 
     let level = if is_on { LevelFilter::INFO } else { LevelFilter::OFF };
-    let log = tracing_subscriber::fmt().with_ansi(false).with_max_level(level);
-    log.with_writer(|| Cleaned).init();
+    let log = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(|| Cleaned);
+    let quirks = crate::quirks::layer(warns_of_quirks && !is_on);
+    tracing_subscriber::registry().with(log.with_filter(level)).with(quirks).init();
 }
 
 #[cfg(test)]

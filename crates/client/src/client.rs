@@ -169,7 +169,9 @@ impl Client {
     /// Calls any declared method.
     pub fn request<M: Method>(&self, params: M::Params) -> PendingCall<M::Result> {
         let params = Params::encode(&params).map_err(|error| bad_params(M::NAME, error));
-        let mut call = PendingCall::new(self, M::NAME.into(), params, decode);
+        let is_core = methods::core_versions(M::NAME).is_some();
+        let read = if is_core { crate::pending::decode_tolerantly } else { decode };
+        let mut call = PendingCall::new(self, M::NAME.into(), params, read);
         call.name_param = M::NAME_PARAM;
         call
     }

@@ -6,21 +6,27 @@
 use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use compere_transport::__private::status_hides_era;
+use compere_transport::tolerance::{self, Quirk};
 use compere_transport::{Connect, Exchange, Hints};
 use compere_types::jsonrpc::{Message, Notification, Params, Request};
 use compere_types::methods::{Discover, Initialize, Initialized, Method, SetLogLevel};
 use compere_types::{
-    DiscoverResult, Empty, ErrorCode, InitializeParams, InitializeResult, LogLevel,
-    ProtocolVersion, RawJson, SetLogLevelParams, TreeLimit, Versions, meta,
+    ClientCapabilities, DiscoverResult, Empty, ErrorCode, ErrorObject, Feature, InitializeParams,
+    InitializeResult, LogLevel, ProtocolVersion, RawJson, RequestId, SetLogLevelParams, TreeLimit,
+    Versions, meta,
 };
 use futures_util::StreamExt;
+use tokio::sync::oneshot;
 
 use crate::TimeLimit;
 use crate::builder::Settings;
 use crate::link::{Link, ServerFacts, modern_meta};
 use crate::{Error, undecodable};
+
+const LOG_LEVEL_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) async fn connect(
     connector: &dyn Connect,
@@ -48,22 +54,42 @@ pub(crate) async fn connect(
         }
         let server = found?;
         if !server.version.is_modern() {
-            exchange.send(Notification::of::<Initialized>(&Empty::new()).into()).await?;
+            match exchange.send(Notification::of::<Initialized>(&Empty::new()).into()).await {
+                // If it has really refused the session, the first call says so.
+                Err(error @ Error::Status { status: 400 | 404, .. }) => {
+                    Quirk::NotificationAnswered.report(error);
+                }
+                sent => sent?,
+            }
         }
         // First, since the server may want an answer of its own before it gives any.
         let link = Link::open(exchange, settings.clone(), server).await;
         if let Some(level) = log_level
             && link.server.keeps_log_level()
         {
-            let params = Params::encode(&SetLogLevelParams::new(level)).unwrap_or_default();
-            let request = Request::new("set-level", SetLogLevel::NAME, params);
-            if let Err(error) = ask(&*link.exchange, request, link.server.version).await {
-                tracing::warn!(%error, "The server did not take the log level");
-            }
+            set_log_level(&link, level).await;
         }
         Ok(link)
     };
     pauses.timeout(after, connect).await.ok_or_else(late)?
+}
+
+/// Some servers declare logging and never answer this, so connecting waits only briefly for it.
+async fn set_log_level(link: &Link, level: LogLevel) {
+    let params = Params::encode(&SetLogLevelParams::new(level)).unwrap_or_default();
+    let request = Request::new("set-level", SetLogLevel::NAME, params);
+    let exchange = link.exchange.clone();
+    let version = link.server.version;
+    let (done, is_done) = oneshot::channel::<()>();
+    link.spawn(async move {
+        if let Err(error) = ask(&*exchange, request, version).await {
+            tracing::warn!(%error, "The server did not take the log level");
+        }
+        drop(done);
+    });
+    if tokio::time::timeout(LOG_LEVEL_WAIT, is_done).await.is_err() {
+        Quirk::LogLevelIgnored.report(format_args!("after {LOG_LEVEL_WAIT:?}"));
+    }
 }
 
 fn preferred_legacy(settings: &Settings, versions: Versions) -> Option<ProtocolVersion> {
@@ -161,6 +187,12 @@ impl Handshake<'_> {
         loop {
             let step = match stage {
                 Stage::Probe => match pauses.timeout(patience, &mut probe).await {
+                    // Some gateways refuse in this way any method that they do not know.
+                    Some(Err(refusal @ Error::Status { status: 401, .. })) => {
+                        let server = (&mut initialize).await.map_err(|_| refusal.clone())?;
+                        Quirk::ProbeUnauthorized.report(refusal);
+                        ControlFlow::Break(server)
+                    }
                     Some(probed) => Stage::after_probe(probed?),
                     None => ControlFlow::Continue(Stage::Either),
                 },
@@ -211,9 +243,7 @@ impl Handshake<'_> {
                 }
                 Err(error) => return Err(error),
             };
-            let supported =
-                error.detail("supported").and_then(|list| list.as_array()).into_iter().flatten();
-            match self.best(supported.filter_map(|name| name.as_str())) {
+            match self.best(supported(&error)) {
                 Some(common) if !common.is_modern() => {
                     return Ok(Probe::TryLegacy(Error::Protocol(error)));
                 }
@@ -228,7 +258,7 @@ impl Handshake<'_> {
 
     fn discovered(&self, json: &RawJson) -> Probe {
         // Some old servers answer every unknown method with an empty result.
-        let result: DiscoverResult = match json.decode_within(TreeLimit::RESULT) {
+        let result: DiscoverResult = match tolerance::decode(json, TreeLimit::RESULT) {
             Ok(result) => result,
             Err(error) => return Probe::TryLegacy(undecodable(error)),
         };
@@ -251,18 +281,29 @@ impl Handshake<'_> {
     }
 
     async fn initialize(&self, wish: ProtocolVersion) -> Result<ServerFacts, Error> {
-        let Settings { capabilities, info, .. } = self.settings;
-        let params = InitializeParams::new(wish.as_str(), capabilities.clone(), info.clone());
-        let request =
-            Request::new(0, Initialize::NAME, Params::encode(&params).unwrap_or_default());
-        let json = match ask(self.exchange, request, wish).await {
+        let capabilities = &self.settings.capabilities;
+        let mut answer = self.send_initialize(0.into(), wish, capabilities.clone()).await;
+        if let Err(refusal) = &answer
+            && let Some(other) = self.second_wish(wish, refusal)
+            && let Ok(result) = self
+                .send_initialize(
+                    "initialize-again".into(),
+                    other,
+                    capabilities_at(other, capabilities),
+                )
+                .await
+        {
+            Quirk::HandshakeRefused.report(refusal);
+            answer = Ok(result);
+        }
+        let json = match answer {
             Err(Error::Protocol(error)) if error.code == ErrorCode::UNSUPPORTED_VERSION => {
                 return Err(self.no_common(&format!("answered: {error}")));
             }
             json => json?,
         };
         let result: InitializeResult =
-            json.decode_within(TreeLimit::RESULT).map_err(undecodable)?;
+            tolerance::decode(&json, TreeLimit::RESULT).map_err(undecodable)?;
         let version =
             self.best([result.protocol_version.as_str()]).filter(|version| !version.is_modern());
         let chosen = compere_types::excerpt(&result.protocol_version);
@@ -273,6 +314,36 @@ impl Handshake<'_> {
             instructions: result.instructions,
             result: json.clone(),
         })
+    }
+
+    async fn send_initialize(
+        &self,
+        id: RequestId,
+        wish: ProtocolVersion,
+        capabilities: ClientCapabilities,
+    ) -> Result<RawJson, Error> {
+        let params = InitializeParams::new(wish.as_str(), capabilities, self.settings.info.clone());
+        let request =
+            Request::new(id, Initialize::NAME, Params::encode(&params).unwrap_or_default());
+        ask(self.exchange, request, wish).await
+    }
+
+    /// The revision to try after `wish` got `refusal`, though a server should have offered one.
+    fn second_wish(&self, wish: ProtocolVersion, refusal: &Error) -> Option<ProtocolVersion> {
+        let may_be_about_capabilities = match refusal {
+            Error::Protocol(error) if error.detail("supported").is_some() => {
+                let older = supported(error).filter_map(ProtocolVersion::named);
+                return older.filter(|it| *it < wish && self.versions.contains(*it)).max();
+            }
+            Error::Protocol(error) => !error.code.is_modern(),
+            Error::Status { status, .. } => matches!(status, 400 | 500),
+            _ => false,
+        };
+        // Java servers before 0.17.1 refuse a key that they do not know, such as `elicitation.form`.
+        let older = wish.min(ProtocolVersion::V2025_06_18);
+        let all = &self.settings.capabilities;
+        let would_differ = self.versions.contains(older) && capabilities_at(older, all) != *all;
+        (may_be_about_capabilities && would_differ).then_some(older)
     }
 
     fn best<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Option<ProtocolVersion> {
@@ -290,6 +361,30 @@ impl Handshake<'_> {
         );
         Error::NoCommonVersion(description.into())
     }
+}
+
+/// The revisions that a refusal names.
+fn supported(error: &ErrorObject) -> impl Iterator<Item = &str> {
+    let names = error.detail("supported").and_then(|list| list.as_array());
+    names.into_iter().flatten().filter_map(|name| name.as_str())
+}
+
+/// `all`, without the keys that `version` does not have. Before those, `elicitation` meant forms.
+fn capabilities_at(version: ProtocolVersion, all: &ClientCapabilities) -> ClientCapabilities {
+    let mut capabilities = all.clone();
+    if version.has(Feature::RichForms) {
+        return capabilities;
+    }
+    for (name, is_declared) in
+        [("elicitation", all.form_elicitation()), ("sampling", all.sampling())]
+    {
+        if is_declared {
+            capabilities.0.insert(name.into(), serde_json::json!({}));
+        } else {
+            capabilities.0.shift_remove(name);
+        }
+    }
+    capabilities
 }
 
 /// One request that comes before any handler can run.

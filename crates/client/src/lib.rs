@@ -12,6 +12,7 @@ mod link;
 mod listen;
 mod middleware;
 mod options;
+mod output;
 mod pages;
 mod pending;
 mod relay;
@@ -28,11 +29,14 @@ pub use client::Client;
 pub use compere_http_client::{HttpTransport, reqwest};
 #[cfg(feature = "child")]
 pub use compere_stdio::ChildCommand;
-pub use compere_transport::{Cause, CloseReason, Disconnect, Error, TimeLimit, all_closed};
+pub use compere_transport::{
+    Cause, CloseReason, Disconnect, Error, TimeLimit, all_closed, tolerance,
+};
 pub use compere_types as types;
 pub use extension::{Claimed, ClientExtension};
 pub use listen::ChangeStream;
 pub use middleware::{FromFn, Middleware, Next, Outgoing, from_fn};
+pub use output::InvalidOutput;
 pub use pending::{PendingCall, Started};
 pub use relay::Relay;
 pub use round::{Paused, Resumable, Round};

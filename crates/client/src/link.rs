@@ -15,7 +15,7 @@ use compere_types::{
     Change, ErrorObject, Implementation, ProtocolVersion, RawJson, RawObject, RequestId,
     ServerCapabilities, meta,
 };
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use tokio::sync::SetOnce;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -122,6 +122,11 @@ impl Link {
             let _ = tokio::time::timeout(BRIEF_WAIT, link.is_listening.wait()).await;
         }
         link
+    }
+
+    /// Runs `work` until the link is closed or dropped.
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        lock(&self.tasks).all.spawn(work.map(|()| None));
     }
 
     pub(crate) fn next_id(&self) -> RequestId {

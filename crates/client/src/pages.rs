@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use compere_transport::__private::off_runtime_if_heavy;
+use compere_transport::tolerance::{self, Quirk};
 use compere_types::jsonrpc::Params;
 use compere_types::methods::{
     ListPrompts, ListResourceTemplates, ListResources, ListTools, Method,
@@ -13,11 +14,10 @@ use compere_types::{
     TreeLimit,
 };
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
 
 use crate::link::Link;
 use crate::options::Options;
-use crate::pending::decode;
+use crate::pending::decode_tolerantly;
 use crate::{Client, Error, PendingCall, undecodable};
 
 /// What a page counts for at least, so that endless empty pages reach the limit too.
@@ -164,15 +164,17 @@ fn read_page<P: Page>(mut members: RawObject, link: &Link) -> Result<P, Error> {
     let listed = members.remove(P::KEY);
     let listed = listed.ok_or_else(|| Error::bad_answer(format!("a list has no `{}`", P::KEY)))?;
     members.insert(P::KEY, RawJson::trusted("[]".into()));
-    let mut page: P = decode(members)?;
-    let items: Option<Vec<&RawValue>> =
-        listed.decode_within(TreeLimit::LIST).map_err(undecodable)?;
-    for item in items.unwrap_or_default() {
-        match serde_json::from_str(item.get()) {
+    let mut page: P = decode_tolerantly(members)?;
+    let items =
+        if listed.is_null() { Vec::new() } else { listed.elements().map_err(undecodable)? };
+    for item in items {
+        match tolerance::decode(&item, TreeLimit::LIST) {
             Ok(item) if P::keeps(link, &item) => page.parts().0.push(item),
             Ok(_) => {}
             Err(error) => {
-                tracing::warn!(%error, "Left an item of {} out: it cannot be read", P::METHOD)
+                let members = item.members().unwrap_or_default();
+                let name = members.get_str("name").unwrap_or("one with no name".into());
+                Quirk::ItemLeftOut.report(format_args!("{name}, of {}: {error}", P::METHOD));
             }
         }
     }

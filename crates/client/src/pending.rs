@@ -6,11 +6,12 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use compere_transport::__private::{lock, off_runtime_if_heavy};
-use compere_transport::BoxFuture;
+use compere_transport::{BoxFuture, tolerance};
 use compere_types::jsonrpc::{Notification, Params};
 use compere_types::methods::{CallTool, Method, Progressed};
 use compere_types::{
-    InputRequired, InputResponses, ProgressUpdate, RawJson, RawObject, TreeLimit, excerpt,
+    CallToolResult, InputRequired, InputResponses, ProgressUpdate, RawJson, RawObject, TreeLimit,
+    excerpt,
 };
 use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
@@ -260,6 +261,15 @@ pub(crate) async fn read<T: Send + 'static>(
 
 pub(crate) fn decode<T: DeserializeOwned>(members: RawObject) -> Result<T, Error> {
     members.to_json().decode_within(TreeLimit::RESULT).map_err(undecodable)
+}
+
+/// As [`decode`], for one of the protocol's own results, whose odd parts can be judged.
+pub(crate) fn decode_tolerantly<T: DeserializeOwned>(members: RawObject) -> Result<T, Error> {
+    tolerance::decode(&members.to_json(), TreeLimit::RESULT).map_err(undecodable)
+}
+
+pub(crate) fn read_tool_result(members: RawObject) -> Result<CallToolResult, Error> {
+    tolerance::tool_result(members).map_err(undecodable)
 }
 
 impl<T: Send + 'static> IntoFuture for PendingCall<T> {

@@ -10,9 +10,9 @@ use compere_types::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::pending::{Answer, decode, read, set_round, unclaimed};
+use crate::pending::{Answer, decode_tolerantly, read, read_tool_result, set_round, unclaimed};
 use crate::resend::is_resendable;
-use crate::{Client, Error, PendingCall, undecodable};
+use crate::{Client, Error, PendingCall};
 
 /// The version of [`Paused`]'s JSON. What an earlier release stored must load in every later one.
 const FORMAT: u32 = 1;
@@ -25,13 +25,13 @@ impl<T: sealed::Resumable> Resumable for T {}
 
 /// Other crates cannot name this, and so cannot implement [`Resumable`].
 pub(crate) mod sealed {
-    use super::{DeserializeOwned, Error, RawObject, decode};
+    use super::{DeserializeOwned, Error, RawObject, decode_tolerantly};
 
     pub trait Resumable: DeserializeOwned + Send + 'static {
         const METHOD: &'static str;
 
         fn read(members: RawObject) -> Result<Self, Error> {
-            decode(members)
+            decode_tolerantly(members)
         }
     }
 }
@@ -41,7 +41,7 @@ impl sealed::Resumable for CallToolResult {
 
     /// Keeps the structured output as the server wrote it, to the last digit.
     fn read(members: RawObject) -> Result<Self, Error> {
-        Self::read(members).map_err(undecodable)
+        read_tool_result(members)
     }
 }
 

@@ -47,6 +47,6 @@ macro_rules! targets {
 #[cfg(any(feature = "http", feature = "child"))]
 targets! {
     "http": &str, String, &String => |url| crate::HttpTransport::new(url);
-    "child": std::process::Command => |command| crate::ChildCommand::new(&command);
+    "child": std::process::Command => |command| crate::ChildCommand::from(command);
     "child": &std::process::Command, &mut std::process::Command => |command| crate::ChildCommand::new(command);
 }

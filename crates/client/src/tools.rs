@@ -1,22 +1,23 @@
 //! What a call needs from its tool's definition: the headers to send, and the schema to check.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use compere_schema::{Formats, SchemaError, Validator};
 use compere_transport::__private::{lock, off_runtime_if_heavy};
+use compere_transport::tolerance::Quirk;
 use compere_types::headers::MirroredParam;
 use compere_types::jsonrpc::Params;
 use compere_types::methods::{CallTool, Method};
-use compere_types::{ErrorCode, JsonObject, RawJson, RawObject, ToolInfo};
+use compere_types::{ErrorCode, RawJson, RawObject, ToolInfo};
 use tokio::time::Instant;
 
 use crate::link::Link;
 use crate::options::Options;
-use crate::pending::Answer;
+use crate::output::OutputSchema;
+use crate::pending::{Answer, read, read_tool_result};
 use crate::send::Sending;
-use crate::{Client, Error};
+use crate::{Cause, Client, Error, InvalidOutput};
 
 /// Most servers give no cache hint, and listing before every call would double the requests.
 const KEPT_FOR: Duration = Duration::from_secs(5 * 60);
@@ -33,9 +34,7 @@ pub(crate) struct ToolFacts {
     is_listed: bool,
     mirrored: Vec<MirroredParam>,
     is_repeatable: bool,
-    output_schema: Option<JsonObject>,
-    /// Compiled at the first call, since most listed tools are never called.
-    validator: OnceLock<Result<Validator, SchemaError>>,
+    output_schema: Option<OutputSchema>,
 }
 
 impl KnownTools {
@@ -69,14 +68,14 @@ impl Link {
     pub(crate) fn learn(&self, tool: &ToolInfo) -> bool {
         let mirrored =
             if self.mirrors() { MirroredParam::all_in(&tool.input_schema) } else { Ok(Vec::new()) };
-        let warn = |reason: &String| tracing::warn!(tool = ?tool.name, ?reason, "Left a tool out of the list");
+        let warn =
+            |reason: &String| Quirk::ItemLeftOut.report(format_args!("{}: {reason}", tool.name));
         let Ok(mirrored) = mirrored.inspect_err(warn) else { return false };
         let known = ToolFacts {
             is_listed: true,
             mirrored,
             is_repeatable: tool.is_repeatable(),
-            output_schema: tool.output_schema.clone(),
-            validator: OnceLock::new(),
+            output_schema: tool.output_schema.as_ref().map(|it| OutputSchema::new(&tool.name, it)),
         };
         lock(&self.tools.by_name).insert(tool.name.clone(), (Instant::now(), Arc::new(known)));
         true
@@ -121,10 +120,11 @@ impl Client {
             let name = params.fields.get_str("name").unwrap_or_default();
             let fresh = self.known(&name, Some(&tool), options).await;
             let judge = fresh.ok().filter(|fresh| fresh.is_listed).unwrap_or(tool);
-            judge
-                .check(result)
-                .await
-                .map_err(|fault| Error::bad_answer(format!("tool {name} {fault}")))?;
+            if let Err(fault) = judge.check(result).await {
+                let result = read(result.clone(), read_tool_result).await?;
+                let cause = Cause::new(format!("tool {name} {fault}"), InvalidOutput { result });
+                return Err(Error::bad_answer(cause));
+            }
         }
         Ok(answer)
     }
@@ -181,7 +181,7 @@ impl ToolFacts {
     }
 
     async fn check(self: &Arc<Self>, result: &RawObject) -> Result<(), String> {
-        let failed = result.get("isError").is_some_and(|flag| flag.as_str() == "true");
+        let failed = result.get("isError").is_some_and(|flag| flag.as_str() != "false");
         if failed || self.output_schema.is_none() {
             return Ok(());
         }
@@ -189,18 +189,7 @@ impl ToolFacts {
         let structured = result.iter().filter(|(key, _)| *key == "structuredContent").last();
         let structured = structured.map(|(_, value)| value.clone());
         let facts = self.clone();
-        off_runtime_if_heavy(result.text_len(), move || facts.check_structured(structured)).await
-    }
-
-    fn check_structured(&self, structured: Option<RawJson>) -> Result<(), String> {
-        let Some(schema) = &self.output_schema else { return Ok(()) };
-        let validator =
-            self.validator.get_or_init(|| Validator::new(schema.clone(), Formats::Ignore));
-        let validator =
-            validator.as_ref().map_err(|fault| format!("has a bad output schema: {fault}"))?;
-        let structured = structured.ok_or("has an output schema, but gave no structured output")?;
-        validator
-            .check(&structured)
-            .map_err(|violation| format!("broke its output schema: {violation}"))
+        let check = move || facts.output_schema.as_ref().map_or(Ok(()), |it| it.check(structured));
+        off_runtime_if_heavy(result.text_len(), check).await
     }
 }

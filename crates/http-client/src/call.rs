@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use compere_transport::tolerance::{Quirk, id_as_sent, read_frame};
 use compere_transport::{Cause, Error, Frame, Hints, Replies};
 use compere_types::headers::{self, encode_value};
-use compere_types::jsonrpc::{Message, Notification, Params, Request, Response};
+use compere_types::jsonrpc::{Limits, Malformed, Message, Notification, Params, Request, Response};
 use compere_types::methods::{self, Cancelled, Discover, Initialize, Method};
 use compere_types::{CancelledParams, ErrorCode, RequestId, meta};
 use futures_util::{StreamExt, stream};
@@ -14,6 +16,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use crate::endpoint::{is_event_stream, refusal};
 use crate::events::Events;
 use crate::exchange::Shared;
+use crate::old_sse::OldSse;
 
 /// How often in a row a broken stream may fail to reopen.
 const MOST_FAILURES: u32 = 4;
@@ -97,26 +100,35 @@ impl Call {
         self.is_in_flight = true;
         let mut answer = endpoint.post(headers, Message::from(request).encode()).await?;
         let status = answer.status();
-        if status == StatusCode::NOT_FOUND && has_session {
-            return Err(self.shared.lose_session());
-        }
         if status.is_success() && self.is_handshake {
             self.shared.note_session(answer.headers());
         }
         if status.is_success() && is_event_stream(&answer) {
-            self.stage =
-                Stage::Streaming(Box::new(Events::new(Some(answer), endpoint.limits, true)));
+            let mut events = Box::new(Events::new(Some(answer), endpoint.limits, true));
+            let old_target =
+                if is_probe || self.is_handshake { events.endpoint().await? } else { None };
+            self.stage = match (old_target, handshake) {
+                (None, _) => Stage::Streaming(events),
+                (Some(_), None) => return Err(Error::bad_answer("it speaks only HTTP+SSE")),
+                (Some(target), Some(request)) => {
+                    Quirk::PostOpensOldStream.report("`initialize` got an `endpoint` event");
+                    let old = self.shared.switch_to(OldSse::new(endpoint, *events, &target)?);
+                    Stage::Delegated(old.call(request, hints))
+                }
+            };
             return Ok(None);
         }
 
-        let body = endpoint.read(&mut answer).await?;
-        let messages = Frame::Whole(body.clone()).read(endpoint.limits).await.into_messages();
-        let parsed = messages.max_by_key(|read| matches!(read, Ok(Message::Response(_))));
-        let code = match &parsed {
-            Some(Ok(Message::Response(Response { outcome: Err(error), .. }))) => Some(error.code),
-            _ => None,
+        let body = match endpoint.read(&mut answer).await {
+            Err(_) if status == StatusCode::NOT_FOUND => Bytes::new(),
+            body => body?,
         };
-        if let (Some(request), 400 | 404 | 405, false) =
+        let parsed = answer_in(&body, endpoint.limits).await;
+        let code = error_code(&parsed);
+        if has_session && means_lost_session(status, code) {
+            return Err(self.shared.lose_session());
+        }
+        if let (Some(request), 400 | 404 | 405 | 500, false) =
             (handshake, status.as_u16(), code.is_some_and(ErrorCode::is_modern))
             && let Some(old) = self.shared.try_old_sse().await?
         {
@@ -166,7 +178,9 @@ impl Call {
         loop {
             let cause = match events.message().await {
                 Ok(Some(Ok(Message::Response(response)))) => {
-                    if response.id.as_ref().is_none_or(|id| *id == self.id) {
+                    if response.id.as_ref().is_none_or(|id| {
+                        *id == self.id || id_as_sent(id).as_ref() == Some(&self.id)
+                    }) {
                         events.release();
                         return Ok(response.into());
                     }
@@ -216,6 +230,24 @@ impl Drop for Call {
             });
         }
     }
+}
+
+/// The response in `body`, or else its last message.
+pub(crate) async fn answer_in(body: &Bytes, limits: Limits) -> Option<Result<Message, Malformed>> {
+    let messages = read_frame(Frame::Whole(body.clone()), limits).await.into_messages();
+    messages.max_by_key(|read| matches!(read, Ok(Message::Response(_))))
+}
+
+pub(crate) fn error_code(answer: &Option<Result<Message, Malformed>>) -> Option<ErrorCode> {
+    match answer {
+        Some(Ok(Message::Response(Response { outcome: Err(error), .. }))) => Some(error.code),
+        _ => None,
+    }
+}
+
+/// Some servers answer 404 for a method that they lack, in a session that is alive.
+pub(crate) fn means_lost_session(status: StatusCode, code: Option<ErrorCode>) -> bool {
+    status == StatusCode::NOT_FOUND && code != Some(ErrorCode::METHOD_NOT_FOUND)
 }
 
 pub(crate) fn modern_headers(

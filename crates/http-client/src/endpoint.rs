@@ -5,10 +5,11 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 use compere_transport::{Cause, Error, Pauses};
 use compere_types::jsonrpc::Limits;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, SET_COOKIE};
 use reqwest::{Method, Response, Url};
 
 use crate::authorize::Authorization;
+use crate::cookies::Cookies;
 
 pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 
@@ -18,6 +19,7 @@ pub(crate) struct Endpoint {
     pub(crate) url: Url,
     /// The user's own headers.
     pub(crate) headers: HeaderMap,
+    pub(crate) cookies: Arc<Cookies>,
     pub(crate) limits: Limits,
     pub(crate) authorization: Option<Authorization>,
     pub(crate) pauses: Arc<Pauses>,
@@ -76,8 +78,16 @@ impl Endpoint {
         for (name, value) in request.headers() {
             headers.entry(name).or_insert_with(|| value.clone());
         }
-        (*request.headers_mut(), *request.body_mut()) = (headers, body.map(Into::into));
-        self.client.execute(request).await.map_err(broken)
+        self.cookies.add_to(&mut headers);
+        *request.headers_mut() = headers;
+        *request.body_mut() = body.map(Into::into);
+        let response = self.client.execute(request).await.map_err(broken)?;
+        if response.headers().contains_key(SET_COOKIE)
+            && response.url().origin() == self.url.origin()
+        {
+            self.cookies.keep_from(response.headers());
+        }
+        Ok(response)
     }
 
     pub(crate) async fn read(&self, response: &mut Response) -> Result<Bytes, Error> {

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use compere_transport::Error;
+use compere_transport::tolerance::read_frame;
+use compere_transport::{Error, Frame};
 use compere_types::headers::LAST_EVENT_ID;
 use compere_types::jsonrpc::{Limits, Malformed, Message};
 use reqwest::Response;
@@ -60,13 +61,30 @@ impl Events {
         while self.messages.is_empty() {
             let Some(event) = self.event().await? else { return Ok(None) };
             if event.is_message() {
-                self.messages.extend(event.data.read(self.limits).await.into_messages());
+                self.messages.extend(read_frame(event.data, self.limits).await.into_messages());
             }
         }
         if self.messages.iter().any(Result::is_ok) {
             self.fruitless = 0;
         }
         Ok(self.messages.pop_front())
+    }
+
+    /// The URL in the `endpoint` event with which an HTTP+SSE stream starts, or `None` if a message or
+    /// the end comes first. That message is kept. Events of other kinds, such as pings, are skipped.
+    pub(crate) async fn endpoint(&mut self) -> Result<Option<String>, Error> {
+        while let Some(event) = self.event().await? {
+            if event.is_message() {
+                self.messages.extend(read_frame(event.data, self.limits).await.into_messages());
+                break;
+            }
+            if let (b"endpoint", Frame::Whole(target)) = (event.kind.as_slice(), event.data) {
+                // The stream now belongs to all the calls, so one long message must not end it.
+                self.is_impatient = false;
+                return Ok(Some(String::from_utf8_lossy(&target).into_owned()));
+            }
+        }
+        Ok(None)
     }
 
     pub(crate) fn can_resume(&self) -> bool {

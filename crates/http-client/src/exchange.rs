@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use compere_transport::__private::{OpenConnection, lock};
+use compere_transport::tolerance::Quirk;
 use compere_transport::{BoxFuture, Error, Exchange, GAP, Hints, Incoming, Pauses, Replies, drive};
 use compere_types::jsonrpc::{Message, Notification, Params, Request};
 use compere_types::methods::{Method as _, Ping};
@@ -13,7 +14,8 @@ use futures_util::{FutureExt, StreamExt, stream};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode};
 
-use crate::endpoint::Endpoint;
+use crate::call::{answer_in, error_code, means_lost_session};
+use crate::endpoint::{Endpoint, refusal};
 use crate::events::{self, Events};
 use crate::old_sse::OldSse;
 
@@ -24,7 +26,7 @@ const NOTIFY_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long the GET stream stays closed when no token can be had for it.
 const AWAITING_A_TOKEN: Duration = Duration::from_secs(30);
 
-pub(crate) struct HttpExchange(Arc<Shared>);
+pub(crate) struct HttpExchange(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) endpoint: Endpoint,
@@ -82,15 +84,17 @@ impl Shared {
         let ping = Message::from(Request::new("session-check", Ping::NAME, Params::default()));
         let answer = self.unawaited.post(self.legacy_headers(), ping.encode());
         let Ok(Ok(answer)) = tokio::time::timeout(BRIEF, answer).await else { return false };
-        matches!(answer.status(), StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)
+        let is_refused = matches!(answer.status(), StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND);
+        if is_refused {
+            Quirk::LostSessionIs400.report("even a ping is refused");
+        }
+        is_refused
     }
 
     /// Switches to HTTP+SSE, if the server offers it at this URL.
     pub(crate) async fn try_old_sse(&self) -> Result<Option<&Arc<dyn Exchange>>, Error> {
         match OldSse::open(&self.endpoint).await {
-            Ok(duplex) => {
-                Ok(Some(self.old_sse.get_or_init(|| drive(duplex, self.endpoint.limits))))
-            }
+            Ok(duplex) => Ok(Some(self.switch_to(duplex))),
             // A failed login says more than the refusal of the POST.
             Err(error @ Error::Other(_)) => Err(error),
             Err(error) => {
@@ -98,6 +102,10 @@ impl Shared {
                 Ok(None)
             }
         }
+    }
+
+    pub(crate) fn switch_to(&self, duplex: OldSse) -> &Arc<dyn Exchange> {
+        self.old_sse.get_or_init(|| drive(duplex, self.endpoint.limits))
     }
 
     /// Posts a notification or a response. Any 2xx will do.
@@ -112,11 +120,16 @@ impl Shared {
         };
         let has_session = headers.contains_key(headers::SESSION_ID);
         let post = async {
-            let answer = endpoint.post(headers, message.encode()).await?;
-            if answer.status() == StatusCode::NOT_FOUND && has_session {
+            let mut answer = endpoint.post(headers, message.encode()).await?;
+            if answer.status().is_success() {
+                return Ok(());
+            }
+            let body = endpoint.read(&mut answer).await.unwrap_or_default();
+            let code = error_code(&answer_in(&body, endpoint.limits).await);
+            if has_session && means_lost_session(answer.status(), code) {
                 return Err(self.lose_session());
             }
-            endpoint.expect_success(answer).await.map(drop)
+            Err(refusal(&answer, &body))
         };
         let silent = || Error::Closed("the server did not acknowledge a notification".into());
         endpoint.pauses.timeout(NOTIFY_TIMEOUT, post).await.ok_or_else(silent)?

@@ -3,6 +3,7 @@
 
 mod authorize;
 mod call;
+mod cookies;
 mod endpoint;
 mod events;
 mod exchange;

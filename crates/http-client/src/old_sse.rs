@@ -30,21 +30,20 @@ pub(crate) struct OldSse {
 
 impl OldSse {
     pub(crate) async fn open(endpoint: &Endpoint) -> Result<Self, Error> {
-        let bad = |reason: &str| Error::bad_answer(format!("the event stream {reason}"));
         let first = async {
             let response = events::open(endpoint, HeaderMap::new()).await?;
             let mut events = Events::new(Some(response), endpoint.limits, false);
-            Ok::<_, Error>((events.event().await?, events))
+            Ok::<_, Error>((events.endpoint().await?, events))
         };
-        let (first, events) =
+        let (target, events) =
             endpoint.pauses.timeout(PATIENCE, first).await.ok_or_else(|| bad("is silent"))??;
-        let Some(Frame::Whole(target)) =
-            first.filter(|event| event.kind == b"endpoint").map(|event| event.data)
-        else {
-            return Err(bad("does not start with an endpoint"));
-        };
+        Self::new(endpoint, events, &target.ok_or_else(|| bad("does not start with an endpoint"))?)
+    }
+
+    /// On a stream of `events` that has named `target` as the URL to post to.
+    pub(crate) fn new(endpoint: &Endpoint, events: Events, target: &str) -> Result<Self, Error> {
         // The user's headers must not follow an endpoint to another origin.
-        let url = endpoint.url.join(String::from_utf8_lossy(&target).trim()).ok();
+        let url = endpoint.url.join(target.trim()).ok();
         let url = url.filter(|url| url.origin() == endpoint.url.origin());
         let posts =
             Endpoint { url: url.ok_or_else(|| bad("names another origin"))?, ..endpoint.clone() };
@@ -55,6 +54,10 @@ impl OldSse {
             open_posts: Mutex::default(),
         })
     }
+}
+
+fn bad(reason: &str) -> Error {
+    Error::bad_answer(format!("the event stream {reason}"))
 }
 
 async fn post(posts: Endpoint, refusals: Arc<Queue<Frame>>, message: String) -> Result<(), Error> {

@@ -26,6 +26,7 @@ pub struct HttpTransport {
     /// Whether the client is the user's, and so may have any proxy.
     is_custom: bool,
     authorizer: Option<Arc<dyn Authorizer>>,
+    prefers_old_sse: bool,
     fault: Option<String>,
 }
 
@@ -38,6 +39,7 @@ impl HttpTransport {
             client: OnceLock::new(),
             is_custom: false,
             authorizer: None,
+            prefers_old_sse: false,
             fault: None,
         }
     }
@@ -82,6 +84,13 @@ impl HttpTransport {
         Self { client: OnceLock::from(client), is_custom: true, ..self }
     }
 
+    /// Tries the HTTP+SSE transport of 2024-11-05 first, and Streamable HTTP only if that fails. By
+    /// default it is the other way round.
+    #[must_use]
+    pub fn prefer_old_sse(self) -> Self {
+        Self { prefers_old_sse: true, ..self }
+    }
+
     fn endpoint(&self, limits: Limits) -> Result<Endpoint, String> {
         if let Some(fault) = &self.fault {
             return Err(fault.clone());
@@ -107,8 +116,9 @@ impl HttpTransport {
             is_awaited: true,
         });
         let headers = self.headers.clone();
+        let cookies = Arc::default();
         let pauses = Arc::default();
-        Ok(Endpoint { client, url, headers, limits, authorization, pauses })
+        Ok(Endpoint { client, url, headers, cookies, limits, authorization, pauses })
     }
 }
 
@@ -134,9 +144,13 @@ fn default_client(url: &Url) -> reqwest::Result<reqwest::Client> {
 
 impl Connect for HttpTransport {
     fn connect(&self, limits: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
-        let exchange =
-            self.endpoint(limits).map(|endpoint| Arc::new(HttpExchange::new(endpoint)) as _);
-        Box::pin(std::future::ready(exchange.map_err(Error::setup)))
+        Box::pin(async move {
+            let exchange = HttpExchange::new(self.endpoint(limits).map_err(Error::setup)?);
+            if self.prefers_old_sse {
+                exchange.0.try_old_sse().await?;
+            }
+            Ok(Arc::new(exchange) as _)
+        })
     }
 }
 

@@ -4,12 +4,13 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
+use compere_security::AccessWatch;
 use compere_server::{Event, RequestContext, StreamItem};
 use compere_transport::BoxFuture;
 use compere_types::Principal;
 use compere_types::jsonrpc::{self, Message};
 use futures_util::stream::BoxStream;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::{FutureExt, StreamExt, future};
 use http::StatusCode;
 use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use tokio_util::sync::CancellationToken;
@@ -62,18 +63,22 @@ impl Revocation {
     }
 }
 
-/// Completes when the caller's token expires or is revoked. It is `None` if neither can happen.
+/// Completes when the caller's token expires, is revoked, or gives other rights. It is `None` if none of
+/// those can happen.
 pub(crate) fn end(context: &RequestContext) -> Option<BoxFuture<'static, ()>> {
     let expiry = context.principal().and_then(Principal::expires_at);
     let revocation = context.extensions().get::<Revocation>().cloned();
-    if expiry.is_none() && revocation.is_none() {
+    let watch = context.extensions().get::<AccessWatch>();
+    if expiry.is_none() && revocation.is_none() && watch.is_none() {
         return None;
     }
     let left = expiry.map_or(Duration::MAX, |expiry| {
         expiry.duration_since(SystemTime::now()).unwrap_or_default()
     });
     let revoked = revocation.unwrap_or_default().0.cancelled_owned();
-    Some(tokio::time::timeout(left, revoked).map(drop).boxed())
+    let changed = watch.map_or_else(|| future::pending().boxed(), AccessWatch::changed);
+    let withdrawn = future::select(revoked.boxed(), changed);
+    Some(tokio::time::timeout(left, withdrawn).map(drop).boxed())
 }
 
 /// Cuts `items` off at the `end` of the caller's access. A stream gets no result then, which would

@@ -19,7 +19,8 @@ use tower_layer::Layer;
 /// {"time":"2026-03-01T09:30:00.120Z","caller":"ada","tool":"files_read","outcome":"ok","duration_ms":12}
 /// ```
 ///
-/// `time` is when the call began. `caller` is [`Call::identity`], or null.
+/// `time` is when the call began. `caller` is [`Call::identity`], or null. If the caller's tenant is another
+/// name, the line has `tenant`. The copy of a confirmed round, which ran nothing, has `"replayed":true`.
 ///
 /// | `outcome` | The call |
 /// |---|---|
@@ -30,7 +31,7 @@ use tower_layer::Layer;
 /// | `refused` | named no tool on offer, or was turned down as invalid or not allowed |
 /// | `error` | ended in any other protocol error |
 /// | `cancelled` | was given up by its caller, or stopped by a shutdown |
-/// | `input_required` | asked a modern caller a question. Each round has a line |
+/// | `input_required` | asked a question. Each round has a line, and one that is never answered is the last |
 /// | `task` | started a task. A second line says how that ended |
 ///
 /// The two lines of a task have the same `time` and `task`, which is a digest of its id. The second
@@ -56,10 +57,15 @@ enum Outcome {
 struct Line {
     time: String,
     caller: Option<String>,
+    /// Only if it is not the caller itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tenant: Option<String>,
     tool: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     task: Option<String>,
     outcome: Outcome,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    replayed: bool,
     duration_ms: u128,
 }
 
@@ -114,9 +120,13 @@ impl Audit {
         if call.method() != CallTool::NAME {
             return next.run(call).await;
         }
+        let tenant =
+            call.tenant_name().filter(|name| call.principal().is_none_or(|it| it.id() != &**name));
         let line = Line {
             time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
             caller: call.identity(),
+            tenant: tenant.map(|name| name.to_string()),
+            replayed: false,
             tool: call.name().map(|name| excerpt(&name).into_owned()),
             task: None,
             outcome: Outcome::Cancelled,
@@ -132,6 +142,7 @@ impl Audit {
         });
         let answer = next.run(call.clone()).await;
         open.line.outcome = outcome(&call, &answer);
+        open.line.replayed = call.was_replayed();
         if let (Outcome::Task, Ok(Reply::Other(result))) = (open.line.outcome, &answer) {
             open.line.task = result.get_str("taskId").map(|id| short_digest(&id));
             let started =

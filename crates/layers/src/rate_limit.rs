@@ -86,14 +86,19 @@ impl RateLimit {
         Self { key: Arc::new(key), ..self }
     }
 
-    /// Gives all the callers of one tenant one count.
+    /// Gives all the callers of one tenant one count. A caller with no tenant has its own.
     #[must_use]
     pub fn per_tenant(self) -> Self {
-        self.key(|call| call.tenant_name().map(|name| name.to_string()))
+        self.key(|call| match call.tenant_name() {
+            Some(tenant) => Some(format!("tenant {tenant}")),
+            None => call.identity().map(|caller| format!("caller {caller}")),
+        })
     }
 
     async fn run(self, call: Call, next: Next) -> Result<Reply, ErrorObject> {
-        if !matches!(call.method(), CallTool::NAME | ReadResource::NAME | GetPrompt::NAME) {
+        let is_counted =
+            matches!(call.method(), CallTool::NAME | ReadResource::NAME | GetPrompt::NAME);
+        if !is_counted || call.is_later_subscription_check() {
             return next.run(call).await;
         }
         let _unproven = self.admit(&call)?;

@@ -13,7 +13,8 @@ const DEEPEST: usize = 128;
 /// Converts the parts of `value` whose type `schema` refuses, and leaves the rest alone.
 ///
 /// - A string that holds JSON of an allowed type becomes that: `"5"`, `"true"`, `"[1]"`.
-/// - `null` for an optional key is removed, and so is `""` where no string is allowed.
+/// - `[]` becomes `{}` where no array is allowed, since PHP writes both alike.
+/// - `null` for an optional key is removed, and so is `""` where that is not a valid value.
 ///
 /// The result may still break the schema, so validate it.
 pub fn convert(schema: &JsonObject, value: &mut Value) {
@@ -70,6 +71,17 @@ impl<'a> Shape<'a> {
         self.kinds.as_ref().is_none_or(|kinds| kinds.iter().any(fits))
     }
 
+    /// Whether a format or a list of choices rules out `""`, and it cannot be meant to clear the value.
+    fn refuses_empty_string(&self) -> bool {
+        let refuses = |branch: &&JsonObject| {
+            let choices = branch.get("enum").and_then(Value::as_array);
+            let format = branch.get("format").and_then(Value::as_str);
+            choices.is_some_and(|all| !all.iter().any(|choice| choice == ""))
+                || matches!(format, Some("date" | "date-time" | "email" | "time" | "uri" | "uuid"))
+        };
+        !self.allows(&Value::Null) && self.branches.iter().all(refuses)
+    }
+
     fn child(&self, pick: impl Fn(&'a JsonObject) -> Option<&'a Value>) -> Self {
         Self::of(self.root, self.branches.iter().filter_map(|branch| pick(branch)?.as_object()))
     }
@@ -119,6 +131,11 @@ impl<'a> Shape<'a> {
         {
             *value = inner;
         }
+        let empty_object = Value::Object(JsonObject::new());
+        let is_empty_array = value.as_array().is_some_and(Vec::is_empty);
+        if is_empty_array && !self.allows(value) && self.allows(&empty_object) {
+            *value = empty_object;
+        }
         match value {
             Value::Object(members) => members.retain(|key, member| {
                 let named = self.child(|branch| branch.get("properties")?.get(key));
@@ -130,8 +147,9 @@ impl<'a> Shape<'a> {
                     );
                     return true;
                 }
-                let stands_for_nothing =
-                    (member.is_null() || member == "") && !named.allows(member);
+                let stands_for_nothing = (member.is_null() || member == "")
+                    && !named.allows(member)
+                    || member == "" && named.refuses_empty_string();
                 named.convert(member, depth + 1, room);
                 !stands_for_nothing || self.branches.iter().any(|branch| requires(branch, key))
             }),

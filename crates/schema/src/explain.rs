@@ -56,7 +56,7 @@ fn describe(schema: &JsonObject, error: &ValidationError<'_>, unions_left: usize
         Kind::MaxItems { limit } => format!("at most {limit} items"),
         Kind::UniqueItems => "no item twice".into(),
         Kind::Pattern { pattern } => format!("a string that matches {pattern}"),
-        Kind::Format { format } => format!("a string in the format {format}"),
+        Kind::Format { format } => format!("a string in the format {format}{}", hint(format)),
         Kind::AnyOf { .. } | Kind::OneOfNotValid { .. } if unions_left == 0 => {
             "one of several forms".into()
         }
@@ -67,6 +67,9 @@ fn describe(schema: &JsonObject, error: &ValidationError<'_>, unions_left: usize
                 return lines.collect::<Vec<_>>().join("; ");
             }
             if meant.is_empty() {
+                if let Some(types) = only_types(error, context) {
+                    return format!("{}expected {types}, got {}", label(&path), shown(error));
+                }
                 if let Some(line) = unknown_tag(error, context) {
                     return line;
                 }
@@ -79,8 +82,45 @@ fn describe(schema: &JsonObject, error: &ValidationError<'_>, unions_left: usize
         }
         kind => format!("a value that meets `{}` ({})", kind.keyword(), error.masked()),
     };
-    let label = if path.is_empty() { String::new() } else { format!("{path}: ") };
-    format!("{label}expected {expected}, got {}", excerpt(&error.instance().to_string()))
+    format!("{}expected {expected}, got {}", label(&path), shown(error))
+}
+
+fn label(path: &str) -> String {
+    if path.is_empty() { String::new() } else { format!("{path}: ") }
+}
+
+fn shown(error: &ValidationError<'_>) -> String {
+    excerpt(&error.instance().to_string()).into_owned()
+}
+
+/// How to write a string of `format`, where its name is not enough.
+fn hint(format: &str) -> &'static str {
+    match format {
+        "date" => " (YYYY-MM-DD)",
+        "date-time" => " (such as 2026-03-01T09:30:00Z)",
+        "time" => " (such as 09:30:00Z)",
+        "duration" => " (such as PT1H30M)",
+        "uri" => " (a whole URL, with spaces, brackets and letters outside ASCII percent-encoded)",
+        _ => "",
+    }
+}
+
+/// Such as `string or null`, if each of the `forms` of `union` is of another type than the value.
+fn only_types(union: &ValidationError<'_>, forms: &[Vec<ValidationError<'_>>]) -> Option<String> {
+    let mut types = Vec::new();
+    for errors in forms {
+        let mut here = errors
+            .iter()
+            .filter(|it| it.instance_path().as_str() == union.instance_path().as_str());
+        let name = here.find_map(|error| match error.kind() {
+            Kind::Type { kind: TypeKind::Single(kind) } => Some(kind.to_string()),
+            _ => None,
+        })?;
+        if !types.contains(&name) {
+            types.push(name);
+        }
+    }
+    Some(types.join(" or "))
 }
 
 /// Whether the value of `union` may have been meant as the form that gave `errors`: it is of that

@@ -18,7 +18,7 @@ use crate::{SchemaError, Violation};
 pub enum Formats {
     /// A string must fit its format. For one's own schemas.
     Check,
-    /// Formats are notes, as JSON Schema 2020-12 has it. For a peer's schemas.
+    /// Formats and content encodings are notes, as JSON Schema 2020-12 has it. For a peer's schemas.
     Ignore,
 }
 
@@ -152,9 +152,16 @@ fn compile<F: jsonschema::json::Json>(
     schema: &JsonObject,
     formats: Formats,
 ) -> Result<jsonschema::Validator<F>, SchemaError> {
-    jsonschema::options_for::<F>()
-        .offline()
-        .should_validate_formats(formats == Formats::Check)
+    let mut options =
+        jsonschema::options_for::<F>().offline().should_validate_formats(formats == Formats::Check);
+    if formats == Formats::Ignore {
+        // Draft 7 lets a validator check these too, and other SDKs do not.
+        options = options.without_content_media_type_support("application/json");
+        for encoding in ["base16", "base32", "base32hex", "base64", "base64url"] {
+            options = options.without_content_encoding_support(encoding);
+        }
+    }
+    options
         .build(&schema.clone().into())
         .map_err(|error| SchemaError(crate::explain::schema_fault(&error)))
 }

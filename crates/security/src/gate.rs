@@ -1,7 +1,8 @@
 //! Where an HTTP service and whatever authenticates its callers meet, so that neither depends on
 //! the other.
 
-use std::fmt::Debug;
+use std::fmt::{self, Debug};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use http::request::Parts;
@@ -28,4 +29,28 @@ pub trait Gate: Send + Sync + 'static {
 pub trait IntoGate: Debug + Send + Sync + 'static {
     /// Makes the gate for the service at `public_url`, or lists the faults, one on each line.
     fn into_gate(self: Box<Self>, public_url: Option<&str>) -> Result<Box<dyn Gate>, String>;
+}
+
+/// Lets a service watch whether a caller still has the access that it was let in with. A gate puts one
+/// in a request's extensions, and the service ends that request's long-lived stream by it.
+#[derive(Clone)]
+pub struct AccessWatch(Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>);
+
+impl AccessWatch {
+    /// `until_changed` gives a future that completes when the access has ended or changed. It is called
+    /// only for a request that opens a stream.
+    pub fn new(until_changed: impl Fn() -> BoxFuture<'static, ()> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(until_changed))
+    }
+
+    /// Completes when the access has ended or changed.
+    pub fn changed(&self) -> BoxFuture<'static, ()> {
+        (self.0)()
+    }
+}
+
+impl Debug for AccessWatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AccessWatch").finish_non_exhaustive()
+    }
 }

@@ -9,7 +9,7 @@ mod layer;
 mod outbound;
 mod pattern;
 
-pub use gate::{Gate, IntoGate};
+pub use gate::{AccessWatch, Gate, IntoGate};
 pub use guard::{Guard, GuardBuilder, GuardError, Refusal};
 pub use layer::Guarded;
 pub use outbound::{Blocked, UrlPolicy};

@@ -46,13 +46,17 @@ pub(crate) struct Child {
 }
 
 impl Child {
-    pub(crate) fn spawn(command: tokio::process::Command) -> io::Result<Self> {
-        let mut command = CommandWrap::from(command);
+    pub(crate) fn spawn(original: &mut tokio::process::Command) -> io::Result<Self> {
+        // The wrapper must own the command, which is given back for the next start.
+        let mut command =
+            CommandWrap::from(std::mem::replace(original, tokio::process::Command::new("")));
         #[cfg(unix)]
         command.wrap(process_wrap::tokio::ProcessGroup::leader());
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
-        let mut tree = Tree(command.spawn()?);
+        let spawned = command.spawn();
+        *original = command.into_command();
+        let mut tree = Tree(spawned?);
         let pipes = (tree.0.stdin().take(), tree.0.stdout().take(), tree.0.stderr().take());
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(io::Error::other("its standard streams are not pipes"));

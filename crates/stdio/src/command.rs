@@ -1,10 +1,11 @@
 //! What to run as a server, and with which environment.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use compere_transport::__private::lock;
 use compere_transport::{BoxFuture, Cause, Connect, Duplex, Error, Exchange, drive};
 use compere_types::jsonrpc::Limits;
 
@@ -33,7 +34,7 @@ const INHERITED: &[&str] = &[
 
 /// A server that runs as a child process.
 ///
-/// The program, arguments, variables and directory come from a [`Command`]. Of this process's own
+/// It is made from a [`Command`]. Of this process's own
 /// environment the child gets only basics such as `PATH` and `HOME`, since the rest often holds
 /// secrets. Its stderr goes to `tracing`, and the end of it into the error if the child dies.
 ///
@@ -45,29 +46,63 @@ const INHERITED: &[&str] = &[
 ///
 /// let mut command = Command::new("npx");
 /// command.args(["-y", "some-server"]).env("API_KEY", "secret");
-/// let server = compere_stdio::ChildCommand::new(&command);
+/// let server = compere_stdio::ChildCommand::from(command);
 /// assert!(!format!("{server:?}").contains("secret"));
 /// ```
 #[derive(Clone)]
 pub struct ChildCommand {
+    /// Clones share it, and it is started once for each connection.
+    command: Arc<Mutex<tokio::process::Command>>,
     program: OsString,
-    arguments: Vec<OsString>,
+    /// Its own, which go on top of those that it inherits.
     variables: Vec<(OsString, Option<OsString>)>,
-    directory: Option<std::path::PathBuf>,
     inherits_environment: bool,
+    /// Whether it is a copy that would run as another user than its original.
+    has_lost_its_user: bool,
 }
 
-impl ChildCommand {
-    /// Runs what `command` describes, each time that a connection is needed.
-    pub fn new(command: &Command) -> Self {
+/// Runs `command` itself, with all its settings, such as `uid`, `pre_exec` and creation flags.
+impl From<Command> for ChildCommand {
+    fn from(command: Command) -> Self {
+        // Windows finds `npx.cmd` only by its full name, and a command's program cannot be changed.
+        #[cfg(windows)]
+        if which::which(command.get_program())
+            .is_ok_and(|full| is_script_without_extension(&command, &full))
+        {
+            return Self::new(&command);
+        }
         let variables = command.get_envs().map(|(key, value)| (key.into(), value.map(Into::into)));
         Self {
             program: command.get_program().into(),
-            arguments: command.get_args().map(Into::into).collect(),
             variables: variables.collect(),
-            directory: command.get_current_dir().map(Into::into),
+            command: Arc::new(Mutex::new(command.into())),
             inherits_environment: false,
+            has_lost_its_user: false,
         }
+    }
+}
+
+impl ChildCommand {
+    /// Runs a copy of the program, arguments, variables and directory of `command`. Rust lets nothing
+    /// else be copied, so give a command that has other settings by value, to [`from`](Self::from).
+    pub fn new(command: &Command) -> Self {
+        // Windows finds `npx.cmd` only by its full name.
+        #[cfg(windows)]
+        let program = which::which(command.get_program()).unwrap_or(command.get_program().into());
+        #[cfg(not(windows))]
+        let program = command.get_program();
+
+        let mut copy = Command::new(program);
+        copy.args(command.get_args());
+        set_variables(&mut copy, command.get_envs());
+        if let Some(directory) = command.get_current_dir() {
+            copy.current_dir(directory);
+        }
+        // These have no getters, and show only here.
+        let settings = format!("{command:#?}");
+        let names_a_user =
+            |line: &str| ["    uid:", "    gid:"].iter().any(|it| line.starts_with(it));
+        Self { has_lost_its_user: settings.lines().any(names_a_user), ..copy.into() }
     }
 
     /// Gives the child every variable of this process, secrets included.
@@ -82,14 +117,22 @@ impl ChildCommand {
     /// # Errors
     /// If the program cannot be started.
     pub fn spawn(&self) -> Result<impl Duplex + use<>, Error> {
-        let command = self.command();
+        if self.has_lost_its_user {
+            return Err(Error::setup(format!(
+                "Cannot start the server {:?}: its `uid` and `gid` cannot be copied from a borrowed \
+                 `Command`. Pass the `Command` by value.",
+                self.program
+            )));
+        }
+        let mut command = lock(&self.command);
+        self.prepare(command.as_std_mut());
         if let Some(folder) = command.as_std().get_current_dir().filter(|it| !it.is_dir()) {
             return Err(Error::setup(format!(
                 "Cannot start the server {:?}: its folder {folder:?} does not exist.",
                 self.program
             )));
         }
-        Child::spawn(command).map_err(|error| {
+        Child::spawn(&mut command).map_err(|error| {
             let description = format!(
                 "Cannot start the server {:?}: {error}. Check that it is installed and on PATH, \
                  and that its arguments are not part of its name.",
@@ -99,30 +142,35 @@ impl ChildCommand {
         })
     }
 
-    fn command(&self) -> tokio::process::Command {
-        // Windows finds `npx.cmd` only by its full name.
-        #[cfg(windows)]
-        let program = which::which(&self.program).unwrap_or_else(|_| self.program.clone().into());
-        #[cfg(not(windows))]
-        let program = &self.program;
-
-        let mut command = tokio::process::Command::new(program);
-        command.args(&self.arguments);
-        if !self.inherits_environment {
-            let basics = INHERITED.iter().filter_map(|key| Some((key, std::env::var_os(key)?)));
-            command.env_clear().envs(basics);
+    fn prepare(&self, command: &mut Command) {
+        command.env_clear();
+        if self.inherits_environment {
+            command.envs(std::env::vars_os());
+        } else {
+            command.envs(INHERITED.iter().filter_map(|key| Some((key, std::env::var_os(key)?))));
         }
-        for (key, value) in &self.variables {
-            match value {
-                Some(value) => command.env(key, value),
-                None => command.env_remove(key),
-            };
-        }
-        if let Some(directory) = &self.directory {
-            command.current_dir(directory);
-        }
+        let own = self.variables.iter().map(|(key, value)| (key.as_os_str(), value.as_deref()));
+        set_variables(command, own);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command
+    }
+}
+
+/// Whether `full`, the file of a command's program, is a script whose extension the command leaves out.
+#[cfg(windows)]
+fn is_script_without_extension(command: &Command, full: &std::path::Path) -> bool {
+    let is_exe = full.extension().is_some_and(|it| it.eq_ignore_ascii_case("exe"));
+    !is_exe && full.extension() != std::path::Path::new(command.get_program()).extension()
+}
+
+fn set_variables<'a>(
+    command: &mut Command,
+    variables: impl Iterator<Item = (&'a OsStr, Option<&'a OsStr>)>,
+) {
+    for (key, value) in variables {
+        match value {
+            Some(value) => command.env(key, value),
+            None => command.env_remove(key),
+        };
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -20,6 +21,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::__private::{OpenConnection, Queue, lock};
 use crate::inbox::{Inbox, MOST_MESSAGES};
+use crate::tolerance::{Quirk, id_as_sent, read_frame};
 use crate::{CloseReason, Connect, Duplex, Error, Exchange, Hints, Incoming, Replies, single_line};
 
 /// How long the other direction may go on once one has ended.
@@ -81,6 +83,8 @@ struct Shared {
     /// Each line, with its id if it is a request.
     outgoing: Queue<(Option<RequestId>, String)>,
     incoming: Inbox<Message>,
+    /// How many notifications have been sent since the last answer to a call.
+    recent_notifications: AtomicUsize,
     closing: Notify,
     cause: OnceLock<Error>,
 }
@@ -154,6 +158,9 @@ impl Shared {
 
     /// Sends what is not a request.
     fn send_one_way(&self, message: Message) -> Result<(), Error> {
+        if let Message::Notification(_) = message {
+            self.recent_notifications.fetch_add(1, Ordering::Relaxed);
+        }
         let line = (None, single_line(message.encode()));
         self.outgoing.push_within(MOST_MESSAGES, line).map_err(|_| self.cause())
     }
@@ -165,7 +172,7 @@ impl Shared {
                 match duplex.receive(limits.max_message_size).await {
                     Ok(Some(frame)) => {
                         let size = frame.size();
-                        for message in frame.read(*limits).await.into_messages() {
+                        for message in read_frame(frame, *limits).await.into_messages() {
                             self.route(message, size);
                         }
                     }
@@ -209,6 +216,7 @@ impl Shared {
 
     fn settle(&self, id: &RequestId, last: Result<Message, Error>) {
         let call = lock(&self.calls).remove(id);
+        let call = call.or_else(|| id_as_sent(id).and_then(|id| lock(&self.calls).remove(&id)));
         if let Some(call) = call {
             call.end(last);
         }
@@ -216,12 +224,7 @@ impl Shared {
 
     fn route(&self, message: Result<Message, Malformed>, size: usize) {
         match message {
-            Ok(Message::Response(response)) => {
-                match response.id.clone().or_else(|| self.call_refused_by(&response)) {
-                    Some(id) => self.settle(&id, Ok(response.into())),
-                    None => tracing::warn!(outcome = ?response.outcome, "A response names no call"),
-                }
-            }
+            Ok(Message::Response(response)) => self.route_response(response),
             Ok(Message::Notification(notification)) => self.route_notification(notification, size),
             Ok(Message::Request(request)) => self.route_request(request, size),
             Err(Malformed { id: Some(id), error, may_be_response: true, .. }) => {
@@ -235,6 +238,27 @@ impl Shared {
                     let _ = self.send_one_way(refusal.into());
                 }
             }
+        }
+    }
+
+    fn route_response(&self, response: Response) {
+        if let Some(id) = response.id.clone() {
+            self.recent_notifications.store(0, Ordering::Relaxed);
+            return self.settle(&id, Ok(response.into()));
+        }
+        // A server reads in order, so an error with no id is first blamed on an earlier notification.
+        let take_one = |count: usize| count.checked_sub(1);
+        if let Err(error) = &response.outcome
+            && self
+                .recent_notifications
+                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take_one)
+                .is_ok()
+        {
+            return Quirk::NotificationAnswered.report(error);
+        }
+        match self.call_refused_by(&response) {
+            Some(id) => self.settle(&id, Ok(response.into())),
+            None => tracing::warn!(outcome = ?response.outcome, "A response names no call"),
         }
     }
 
@@ -254,8 +278,9 @@ impl Shared {
         let id_in = |object: &compere_types::RawObject, key| RequestId::from_raw(object.get(key)?);
         let params = &notification.params;
         let owner = match notification.method() {
-            Progressed::NAME => id_in(&params.fields, meta::PROGRESS_TOKEN)
-                .and_then(|token| self.call_with_token(token)),
+            Progressed::NAME => id_in(&params.fields, meta::PROGRESS_TOKEN).and_then(|token| {
+                self.call_with_token(&token).or_else(|| self.call_with_token(&id_as_sent(&token)?))
+            }),
             Logged::NAME => self.sole_call(),
             Cancelled::NAME => id_in(&params.fields, "requestId"),
             _ => id_in(&params.meta, meta::SUBSCRIPTION_ID),
@@ -294,10 +319,10 @@ impl Shared {
         }
     }
 
-    fn call_with_token(&self, token: RequestId) -> Option<RequestId> {
+    fn call_with_token(&self, token: &RequestId) -> Option<RequestId> {
         let calls = lock(&self.calls);
-        let has_it = |call: &&Arc<OpenCall>| call.progress_token.as_ref() == Some(&token);
-        let call = calls.get(&token).filter(has_it).or_else(|| calls.values().find(has_it))?;
+        let has_it = |call: &&Arc<OpenCall>| call.progress_token.as_ref() == Some(token);
+        let call = calls.get(token).filter(has_it).or_else(|| calls.values().find(has_it))?;
         Some(call.id.clone())
     }
 

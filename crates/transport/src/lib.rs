@@ -18,6 +18,7 @@ mod pauses;
 mod queue;
 mod serve;
 mod taps;
+pub mod tolerance;
 
 pub use cause::{Cause, CloseReason, Disconnect, TimeLimit};
 pub use drive::drive;

@@ -72,6 +72,17 @@ impl Principal {
         self.edit(|facts| facts.claims = claims)
     }
 
+    /// Adds one claim.
+    #[must_use]
+    pub fn with_claim(self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.edit(|facts| drop(facts.claims.insert(name.into(), value.into())))
+    }
+
+    /// Whether `other` has the same id, scopes and claims. `==` compares only the id.
+    pub fn has_same_rights_as(&self, other: &Self) -> bool {
+        self == other && self.0.scopes == other.0.scopes && self.0.claims == other.0.claims
+    }
+
     /// What tells this caller from all others, whoever their issuer. Key their data by it.
     pub fn id(&self) -> &str {
         &self.0.id

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bytestring::ByteString;
-use serde::de::{DeserializeSeed, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Expected, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -67,6 +67,11 @@ impl RawJson {
     /// Whether this is an object.
     pub fn is_object(&self) -> bool {
         self.0.starts_with('{')
+    }
+
+    /// Whether this is `[]`, which PHP writes for `{}` too.
+    pub fn is_empty_array(&self) -> bool {
+        self.0.strip_prefix('[').is_some_and(|rest| rest.trim_start() == "]")
     }
 
     /// Whether this is `null`.
@@ -282,7 +287,18 @@ impl Text<'_> {
     }
 }
 
-/// Reads an object out of the text that it holds. `null` reads as an empty one.
+/// Passes an empty array, which is how PHP writes an empty object.
+pub(crate) fn expect_empty<'de, A: SeqAccess<'de>>(
+    mut items: A,
+    expected: &dyn Expected,
+) -> Result<(), A::Error> {
+    match items.next_element::<IgnoredAny>()? {
+        None => Ok(()),
+        Some(_) => Err(serde::de::Error::invalid_type(Unexpected::Seq, expected)),
+    }
+}
+
+/// Reads an object out of the text that it holds. `null` and `[]` read as an empty one.
 pub(crate) struct Members<'a>(pub(crate) &'a ByteString);
 
 impl<'de> DeserializeSeed<'de> for Members<'de> {
@@ -305,7 +321,12 @@ impl<'de> Visitor<'de> for Members<'de> {
     }
 
     fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<RawObject, D::Error> {
-        deserializer.deserialize_map(self)
+        // serde_json takes an object or an array for a struct, and nothing else.
+        deserializer.deserialize_struct("", &[], self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<RawObject, A::Error> {
+        expect_empty(items, &self).map(|()| RawObject::default())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<RawObject, A::Error> {

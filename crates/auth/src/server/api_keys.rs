@@ -1,6 +1,7 @@
 //! Keys that an application keeps itself, as in its database.
 
 use std::fmt;
+use std::time::Duration;
 
 use compere_types::Principal;
 use futures_util::FutureExt;
@@ -12,7 +13,8 @@ type LookUp = dyn Fn(String) -> BoxFuture<'static, Result<Principal, Rejection>>
 
 /// API keys, sent as bearer tokens, whose owners an async function looks up.
 ///
-/// The function is asked on every request, so a key stops working as soon as it is deleted. With
+/// The function is asked on every request, so a key stops working as soon as it is deleted. It is also
+/// asked every ten seconds for an open stream of changes, which ends if the answer differs. With
 /// `Ok(None)` the caller gets a 401. With an error it gets a 503, and the error goes to the log.
 ///
 /// ```
@@ -55,6 +57,10 @@ impl Verifier for ApiKeys {
         _: &'a Audiences,
     ) -> BoxFuture<'a, Result<Principal, Rejection>> {
         (self.0)(token.to_owned())
+    }
+
+    fn recheck_interval(&self) -> Option<Duration> {
+        Some(Duration::from_secs(10))
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use compere_security::Gate;
+use compere_security::{AccessWatch, Gate};
 use compere_types::{ErrorObject, Principal};
 use http::header::{self, AUTHORIZATION, WWW_AUTHENTICATE};
 use http::request::Parts;
@@ -52,6 +52,20 @@ impl Protection {
     pub fn builder(verifier: impl Verifier) -> ProtectionBuilder {
         ProtectionBuilder::new(verifier)
     }
+
+    async fn admit(&self, request: &mut Parts) -> Result<(), Denial> {
+        let token = take_token(&mut request.headers)?;
+        let principal = self.0.verify(&token).await?;
+        if let Some(interval) = self.0.verifier.recheck_interval() {
+            let rules = self.0.clone();
+            let admitted = principal.clone();
+            request.extensions.insert(AccessWatch::new(move || {
+                Box::pin(rules.clone().until_changed(token.clone(), admitted.clone(), interval))
+            }));
+        }
+        request.extensions.insert(principal);
+        Ok(())
+    }
 }
 
 impl Gate for Protection {
@@ -62,11 +76,7 @@ impl Gate for Protection {
             {
                 return Some(metadata.response(&request.method));
             }
-            match self.0.admit(&mut request.headers).await {
-                Ok(principal) => request.extensions.insert(principal),
-                Err(denial) => return Some(self.0.refuse(denial)),
-            };
-            None
+            self.admit(request).await.err().map(|denial| self.0.refuse(denial))
         })
     }
 
@@ -89,18 +99,39 @@ impl Gate for Protection {
     }
 }
 
+fn take_token(headers: &mut HeaderMap) -> Result<String, Denial> {
+    if headers.get_all(AUTHORIZATION).iter().nth(1).is_some() {
+        return Err(Denial::Malformed);
+    }
+    let header = headers.remove(AUTHORIZATION).ok_or(Denial::Anonymous)?;
+    let text = header.to_str().map_err(|_| Denial::Malformed)?.trim();
+    let (scheme, token) = text.split_once(' ').unwrap_or((text, ""));
+    let token = token.trim_start();
+    if !scheme.eq_ignore_ascii_case("bearer") || token.is_empty() {
+        return Err(Denial::Anonymous);
+    }
+    Ok(token.to_owned())
+}
+
 impl Rules {
-    async fn admit(&self, headers: &mut HeaderMap) -> Result<Principal, Denial> {
-        if headers.get_all(AUTHORIZATION).iter().nth(1).is_some() {
-            return Err(Denial::Malformed);
+    /// Completes when `token` no longer gives what `admitted` has. An outage changes nothing.
+    async fn until_changed(
+        self: Arc<Self>,
+        token: String,
+        admitted: Principal,
+        interval: Duration,
+    ) {
+        loop {
+            tokio::time::sleep(interval).await;
+            match self.verify(&token).await {
+                Ok(now) if now.has_same_rights_as(&admitted) => {}
+                Err(Denial::Rejected(Rejection::Unavailable(_))) => {}
+                _ => return,
+            }
         }
-        let header = headers.remove(AUTHORIZATION).ok_or(Denial::Anonymous)?;
-        let text = header.to_str().map_err(|_| Denial::Malformed)?.trim();
-        let (scheme, token) = text.split_once(' ').unwrap_or((text, ""));
-        let token = token.trim_start();
-        if !scheme.eq_ignore_ascii_case("bearer") || token.is_empty() {
-            return Err(Denial::Anonymous);
-        }
+    }
+
+    async fn verify(&self, token: &str) -> Result<Principal, Denial> {
         let invalid = |reason| Denial::Rejected(Rejection::Invalid(reason));
         if token.len() > LONGEST_TOKEN {
             return Err(invalid("it is longer than 16 KiB"));

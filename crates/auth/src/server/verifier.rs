@@ -1,4 +1,5 @@
 //! What turns an access token into a caller.
+use std::time::Duration;
 
 use compere_types::Principal;
 use url::Url;
@@ -33,6 +34,12 @@ pub trait Verifier: Send + Sync + 'static {
         token: &'a str,
         audiences: &'a Audiences,
     ) -> BoxFuture<'a, Result<Principal, Rejection>>;
+
+    /// How often the token of an open stream is verified again. The stream ends if the token is then
+    /// refused, or gives other rights. By default it never is, and the stream ends when the token expires.
+    fn recheck_interval(&self) -> Option<Duration> {
+        None
+    }
 
     /// The identity providers at which clients should log in. With none, no metadata is served.
     fn issuers(&self) -> Vec<String> {

@@ -19,6 +19,18 @@ const MOST_BYTES: usize = 64 << 20;
 /// Model APIs take 64 characters, and hosts put the server's name in front.
 const LONGEST_NAME: usize = 64;
 
+/// Reads a list into its types, so that the client reports any quirk in it. A list that fails has been
+/// reported already.
+async fn read_as_a_client(client: &Client, method: &str) {
+    match method {
+        ListTools::NAME => drop(client.list_tools().await),
+        ListPrompts::NAME => drop(client.list_prompts().await),
+        ListResources::NAME => drop(client.list_resources().await),
+        ListResourceTemplates::NAME => drop(client.list_resource_templates().await),
+        _ => {}
+    }
+}
+
 impl Exam {
     pub(super) async fn lists(&mut self, client: &Client) {
         let has = client.server_capabilities();
@@ -35,6 +47,7 @@ impl Exam {
             match pages(client, method).await {
                 Ok(pages) => {
                     unhinted.extend((!pages.iter().all(has_hints)).then_some(method));
+                    read_as_a_client(client, method).await;
                     if method == ListTools::NAME {
                         self.tools(&Vec::from_iter(pages.iter().flat_map(|it| each(&it["tools"]))));
                     }

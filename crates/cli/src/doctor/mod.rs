@@ -15,7 +15,7 @@ use compere_client::{Client, ClientBuilder, Error};
 use compere_types::ProtocolVersion;
 
 use self::probe::Probe;
-use self::report::Report;
+use self::report::{Level, Report};
 use crate::arguments;
 use crate::failure::{Failure, Outcome, unconnected};
 use crate::target::{Options, Place, is_url, no_more};
@@ -78,6 +78,7 @@ impl Doctor {
             Err(error) => exam.explain("connection", &error),
         }
         exam.stdout();
+        exam.quirks();
         exam.report.show(out)
     }
 }
@@ -89,6 +90,13 @@ impl Exam {
 
     fn client(&self) -> ClientBuilder {
         self.options.client().timeout(self.timeout())
+    }
+
+    /// Reports what this client has put up with, since others may not.
+    fn quirks(&mut self) {
+        for seen in crate::quirks::seen() {
+            self.report.add(Level::Warn, "quirks", seen.message, seen.quirk.fix());
+        }
     }
 
     fn is_http(&self) -> bool {

@@ -132,3 +132,15 @@ async fn a_buffering_proxy_is_named_in_either_era() {
     let words = ["doctor", "--protocol", "2025-06-18", "--call", "slow", &url];
     run(&words).await.check(1, &["A buffering proxy: all the progress"]);
 }
+
+#[tokio::test]
+async fn what_the_client_has_tolerated_is_reported_by_doctor_and_what_it_has_lost_by_list() {
+    let odd = json!({ "name": "odd", "inputSchema": { "type": "object" }, "title": 7 });
+    let url = fake::listing(json!({ "tools": [odd, { "name": "lost" }] })).await;
+    let listed = run(&["list", &url]).await;
+    listed.check(0, &["odd()", "warning: An item cannot be used", "lost, of tools/list"]);
+    assert!(!listed.err.contains("title"), "{}", listed.err);
+    assert!(
+        run(&["doctor", &url]).await.out.contains("warn  quirks      A value has the wrong type")
+    );
+}

@@ -159,3 +159,19 @@ async fn a_config_files_servers_are_listed_together() {
     run(&["install", "c", "--file", "mcp.json", "--", "no-such-program"]).await.check(0, &[]);
     run(&["list", "--config", "mcp.json"]).await.check(1, &["a_seat()", "Server 'c' failed"]);
 }
+
+#[tokio::test]
+async fn null_clears_a_field_that_allows_it_and_choices_show_their_labels() {
+    #[compere::tool(resolver = pick)]
+    async fn edit(note: compere::Patch<String>, title: String) -> String {
+        format!("{note:?} {title:?}")
+    }
+
+    async fn pick(ask: Ask) -> Result<String, compere::ToolError> {
+        ask.choose("which", "Which?", [(17, "Website")]).await
+    }
+
+    let url = serve(bistro().tool(edit).build().unwrap()).await;
+    let ran = run_with(&["call", "edit", "note=null", "title=null", &url], "y\n17\n").await;
+    ran.check(0, &["[17 (Website)]", r#"Null "null""#]);
+}

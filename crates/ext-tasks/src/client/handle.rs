@@ -96,7 +96,8 @@ impl TaskHandle {
     pub async fn wait(&self) -> Result<CallToolResult, Error> {
         let ended = follow::follow(self, None, Duration::MAX, |_| {}).await?;
         let members = follow::outcome(ended)?.members();
-        let mut result = members.and_then(CallToolResult::read).map_err(unreadable)?;
+        let mut result =
+            members.and_then(compere_client::tolerance::tool_result).map_err(unreadable)?;
         result.extra.remove("resultType");
         Ok(result)
     }

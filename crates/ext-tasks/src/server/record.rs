@@ -184,7 +184,8 @@ impl Engine {
         }
         record.ok_or_else(|| {
             ErrorObject::invalid_params(
-                "Task not found: it has expired, or is not this caller's. Call the tool again.",
+                "Task not found: it has expired, the server has restarted, or it is not this caller's. \
+                 It may have run, so check what it has done before you call the tool again.",
             )
         })
     }

@@ -80,7 +80,7 @@ impl Run {
             outcome = &mut body => outcome,
             stopped = self.stopped_by(&shutdown) => {
                 drop((body, detached));
-                report.send(Some(&Err(stopped.clone())));
+                report.send(None);
                 return self.settle(Err(stopped)).await;
             }
             stopped = self.gives_way(charge) => {

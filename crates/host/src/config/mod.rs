@@ -32,15 +32,14 @@ pub struct Config {
     variables: HashMap<String, String>,
 }
 
-/// One server, with its variables still in it. It is an error if it is well formed, but cannot be
-/// run as its author meant.
+/// One server, with its variables still in it. A mistake in it is its own error, and costs no other.
 type Entry = Result<Launch, String>;
 
 /// How to start or reach one server.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Launch {
     Child { program: String, arguments: Vec<String>, env: Pairs, directory: Option<String> },
-    Http { url: String, headers: Pairs },
+    Http { url: String, headers: Pairs, is_old_sse: bool },
 }
 
 type Pairs = Vec<(String, String)>;
@@ -125,7 +124,7 @@ impl Launch {
                 let values = env.iter_mut().map(|(_, value)| value);
                 [program].into_iter().chain(arguments).chain(values).chain(directory).collect()
             }
-            Self::Http { url, headers } => {
+            Self::Http { url, headers, .. } => {
                 [url].into_iter().chain(headers.iter_mut().map(|(_, value)| value)).collect()
             }
         };
@@ -149,8 +148,11 @@ impl Launch {
                 }
                 Shared::new(command)
             }
-            Self::Http { url, headers } => {
+            Self::Http { url, headers, is_old_sse } => {
                 let mut transport = HttpTransport::new(url);
+                if *is_old_sse {
+                    transport = transport.prefer_old_sse();
+                }
                 for (key, value) in headers {
                     transport = transport.header(key, value);
                 }

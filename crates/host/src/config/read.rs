@@ -31,7 +31,7 @@ pub(super) fn servers(text: &str) -> Result<Vec<(String, Entry)>, ConfigError> {
     let mut servers = Vec::new();
     for section in sections.into_iter().flatten() {
         for server in &reader.object(&section.value, &named(section))?.properties {
-            let entry = reader.server(server)?;
+            let entry = reader.server(server).unwrap_or_else(|fault| Some(Err(fault.to_string())));
             servers.extend(entry.map(|entry| (server.name.as_str().to_owned(), entry)));
         }
     }
@@ -69,7 +69,11 @@ impl Reader<'_> {
                 env: pairs("env")?,
                 directory: get("cwd").map(text).transpose()?,
             }),
-            (None, Some(url)) => Ok(Launch::Http { url: text(url)?, headers: pairs("headers")? }),
+            (None, Some(url)) => {
+                let kind = get("type").or(get("transport")).and_then(|it| it.value.as_string_lit());
+                let is_old_sse = kind.is_some_and(|kind| kind.value == "sse");
+                Ok(Launch::Http { url: text(url)?, headers: pairs("headers")?, is_old_sse })
+            }
             _ => {
                 let cause = format!("{name} must have either `command` or `url`");
                 return Err(self.fault(server, cause));

@@ -8,7 +8,7 @@ mod parts;
 
 use std::collections::HashMap;
 
-use compere_types::{CallToolResult, ToolInfo};
+use compere_types::{CallToolResult, JsonObject, ToolInfo, excerpt};
 use serde_json::Value;
 
 use self::definitions::Definition;
@@ -40,7 +40,7 @@ pub enum ModelApi {
 ///
 /// let response = json!({ "content": [{ "type": "tool_use", "id": "a", "name": "weather_today", "input": {} }] });
 /// let call = tools.calls(&response).remove(0);
-/// assert_eq!(call.name, "weather.today");
+/// assert_eq!(call.request(), Ok(("weather.today", &json!({}))));
 ///
 /// let messages = tools.results(&[(call, CallToolResult::new([Content::text("Rain.")]))]);
 /// assert_eq!(messages[0]["content"][0]["content"][0]["text"], "Rain.");
@@ -57,15 +57,14 @@ pub struct ModelTools {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct ModelCall {
-    /// The tool's name in MCP. If the model has made a name up, it is that.
-    pub name: String,
-    /// Its arguments. If the model wrote text that is not JSON, they are that text as a string, which
-    /// no call takes.
-    pub arguments: Value,
     /// The API's id for this use. Gemini may give none.
     pub id: Option<String>,
     /// The name that the model used.
     shown_name: String,
+    /// The tool's name in MCP, if it is one that the model was offered.
+    name: Option<String>,
+    /// An error is what the model is told.
+    arguments: Result<Value, String>,
 }
 
 impl ModelTools {
@@ -98,9 +97,7 @@ impl ModelTools {
             ModelApi::Gemini => gemini::calls(response),
         };
         for call in &mut calls {
-            if let Some(name) = self.names.get(&call.shown_name) {
-                call.name.clone_from(name);
-            }
+            call.name = self.names.get(&call.shown_name).cloned();
         }
         calls
     }
@@ -120,8 +117,23 @@ impl ModelTools {
 
 impl ModelCall {
     fn new(id: &Value, name: &Value, arguments: Value) -> Self {
-        let name = name.as_str().unwrap_or_default().to_owned();
-        Self { id: id.as_str().map(Into::into), shown_name: name.clone(), name, arguments }
+        let arguments = match arguments {
+            Value::Null => Ok(Value::Object(JsonObject::new())),
+            Value::Object(_) => Ok(arguments),
+            _ => Err("The arguments must be a JSON object.".into()),
+        };
+        let shown_name = name.as_str().unwrap_or_default().to_owned();
+        Self { id: id.as_str().map(Into::into), shown_name, name: None, arguments }
+    }
+
+    /// The tool's name in MCP, and its arguments.
+    ///
+    /// # Errors
+    /// What to tell the model, if it has named a tool that it was not offered, or if its arguments are
+    /// not a JSON object.
+    pub fn request(&self) -> Result<(&str, &Value), String> {
+        let unknown = || format!("Unknown tool: {}", excerpt(&self.shown_name));
+        Ok((self.name.as_deref().ok_or_else(unknown)?, self.arguments.as_ref()?))
     }
 }
 

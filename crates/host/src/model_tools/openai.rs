@@ -35,14 +35,18 @@ pub(super) fn responses_calls(response: &Value) -> Vec<ModelCall> {
 }
 
 fn read_call(id: &Value, function: &Value) -> ModelCall {
-    let arguments = match function["arguments"].as_str().map(str::trim) {
-        None => function["arguments"].clone(),
-        Some("") => json!({}),
-        Some(text) => {
-            compere_types::read_untrusted(text.as_bytes()).unwrap_or_else(|_| text.into())
-        }
-    };
-    ModelCall::new(id, &function["name"], arguments)
+    let call = |arguments| ModelCall::new(id, &function["name"], arguments);
+    match function["arguments"].as_str().map(str::trim) {
+        None => call(function["arguments"].clone()),
+        Some("") => call(Value::Null),
+        Some(text) => match compere_types::read_untrusted(text.as_bytes()) {
+            Ok(arguments) => call(arguments),
+            Err(error) => {
+                let arguments = Err(format!("The arguments are not valid JSON: {error}"));
+                ModelCall { arguments, ..call(Value::Null) }
+            }
+        },
+    }
 }
 
 /// A message of a tool takes only text, so the images follow all those in a message of the user's.

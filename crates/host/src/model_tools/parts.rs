@@ -51,8 +51,9 @@ pub(super) fn parts<'a>(result: &'a CallToolResult, images: &[&str]) -> Vec<Part
     if !parts.iter().any(|part| part.as_text().is_some()) {
         let text = match &result.structured_content {
             Some(structured) => structured.as_str(),
-            None if parts.is_empty() => "[The tool gave no content.]",
-            None => "[The tool gave an image.]",
+            None if !parts.is_empty() => "[The tool gave an image.]",
+            None if result.content.iter().all(is_for_the_model) => "[The tool gave no content.]",
+            None => "[The tool gave content for the user alone.]",
         };
         parts.insert(0, Part::Text(text.into()));
     }

@@ -17,8 +17,8 @@ fn a_file_reads_the_same_however_it_was_saved() {
     }
 }
 
-#[test]
-fn a_fault_has_its_line_and_cause_but_no_value() {
+#[tokio::test]
+async fn a_fault_has_its_line_and_cause_but_no_value() {
     for (entry, cause) in [
         (r#""a": {"command": "secret" "args": []}"#, "Expected comma"),
         (r#""a": {"command": "x", "args": "secret"}"#, "`args` must be a list"),
@@ -28,9 +28,16 @@ fn a_fault_has_its_line_and_cause_but_no_value() {
         (r#""a": {"url": "secret", "disabled": "true"}"#, "`disabled` must be true or false"),
         (r#""a": "secret""#, "`a` must be an object"),
     ] {
-        let error = Config::parse(&format!("{{\r\n\"mcpServers\": {{\r\n{entry}\r\n}}}}"));
-        let text = error.unwrap_err().to_string();
-        assert!(text.starts_with("Cannot read the config, line 3: "), "{text}");
+        let text = match Config::parse(&format!("{{\r\n\"mcpServers\": {{\r\n{entry}\r\n}}}}")) {
+            // A fault in one entry fails only that server.
+            Ok(config) => Group::builder().config(config).connect().await.problems()[0].to_string(),
+            Err(error) => error.to_string(),
+        };
+        assert_eq!(
+            text.starts_with("Server 'a' failed"),
+            cause != "Expected comma" && !cause.contains("twice")
+        );
+        assert!(text.contains("Cannot read the config, line 3: "), "{text}");
         assert!(text.contains(cause) && !text.contains("secret"), "{text}");
     }
     assert_eq!(Config::parse(&"[".repeat(100_000)).unwrap_err().line(), Some(1));

@@ -10,9 +10,7 @@ fn convert(api: ModelApi, response: &Value) -> (Value, Value) {
         ToolInfo::new("map.draw", schema.as_object().cloned().unwrap()).description("Draws.");
     let tools = ModelTools::new(api, [&tool]);
     let calls = tools.calls(response);
-    assert!(
-        calls.iter().all(|call| call.name == "map.draw" && call.arguments == json!({ "zoom": 2 }))
-    );
+    assert!(calls.iter().all(|call| call.request() == Ok(("map.draw", &json!({ "zoom": 2 })))));
     let drawn =
         CallToolResult::new([Content::text("Drawn."), Content::image([1, 2, 3], "image/png")]);
     let results: Vec<_> =
@@ -100,7 +98,7 @@ fn names_that_would_clash_or_be_refused_stay_apart_and_lead_back() {
     for (definition, name) in definitions.as_array().unwrap().iter().zip(names) {
         assert!((1..=64).contains(&definition["name"].as_str().unwrap().len()));
         let response = json!({ "content": [{ "type": "tool_use", "name": definition["name"] }] });
-        assert_eq!(tools.calls(&response)[0].name, name);
+        assert_eq!(tools.calls(&response)[0].request().unwrap().0, name);
     }
 }
 
@@ -116,5 +114,20 @@ fn what_an_api_cannot_take_is_named_and_no_result_is_empty() {
     ] {
         let messages = tools.results(&[(call.clone(), result)]);
         assert!(messages[0]["content"][0]["content"][0]["text"].as_str().unwrap().contains(text));
+    }
+}
+
+#[test]
+fn a_call_of_a_tool_that_was_not_offered_or_with_broken_arguments_cannot_be_made() {
+    let tools =
+        ModelTools::new(ModelApi::OpenAiResponses, [&ToolInfo::new("read", JsonObject::new())]);
+    for (name, arguments, told) in [
+        ("delete", "{}", "Unknown tool: delete"),
+        ("read", r#"{"path": "a"#, "The arguments are not valid JSON"),
+        ("read", "[1]", "The arguments must be a JSON object"),
+    ] {
+        let call = json!({ "type": "function_call", "name": name, "arguments": arguments });
+        let calls = tools.calls(&json!({ "output": [call] }));
+        assert!(calls[0].request().unwrap_err().starts_with(told), "{name} {arguments}");
     }
 }

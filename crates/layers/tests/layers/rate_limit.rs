@@ -107,3 +107,22 @@ async fn over_http_a_refusal_is_a_429_with_retry_after() {
         assert!(wait_of(&*connect(app.mcp("/mcp"), version).await).await.is_some());
     }
 }
+
+#[tokio::test]
+async fn one_listen_counts_once_and_callers_with_no_tenant_do_not_share_a_count() {
+    let rows = compere::Resource::new("row://{id}", "row", || async { "A row." });
+    let limit = RateLimit::per_minute(2).per_tenant();
+    let server = files().resource(rows).tenant_of(|_| None).layer(limit).build().unwrap();
+    for name in ["ada", "bob"] {
+        let client =
+            connect(Caller::of(&server).principal(Principal::new(name)), ProtocolVersion::LATEST)
+                .await;
+        let mut filter = compere::types::SubscriptionFilter::new();
+        for id in 0..8 {
+            filter = filter.resource(format!("row://{id}"));
+        }
+        assert_eq!(client.listen(filter).await.unwrap().accepted().uris().len(), 8);
+        assert_eq!(wait_of(&client).await, None);
+        assert!(wait_of(&client).await.is_some());
+    }
+}

@@ -105,6 +105,11 @@ impl ChangeStream {
 }
 
 impl StreamCloser {
+    /// Whose changes the stream hears.
+    pub(crate) fn tenant(&self) -> Option<&str> {
+        self.0.tenant.as_deref()
+    }
+
     pub(crate) fn close(&self) {
         self.0.waiting.close();
     }

@@ -172,6 +172,7 @@ impl Blueprint {
         let core = Core {
             encoder: ReplyEncoder::new(&settings.info),
             stack: Next::new(dispatch).inside(layers),
+            lone_calls: super::InFlight::new(usize::MAX),
             offers_when_built: catalog.offers,
             catalog: RwLock::new(catalog),
             extensions: declared,

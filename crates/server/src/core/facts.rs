@@ -10,6 +10,8 @@ use super::{Call, HandlerError};
 pub(super) struct Facts {
     is_name_unknown: AtomicBool,
     was_resumed: AtomicBool,
+    was_replayed: AtomicBool,
+    has_started_confirmed_body: AtomicBool,
     pub(super) failure: Mutex<Option<Box<HandlerError>>>,
 }
 
@@ -21,9 +23,27 @@ impl Facts {
     pub(super) fn note_resumed(&self) {
         self.was_resumed.store(true, Ordering::Relaxed);
     }
+
+    pub(super) fn note_replayed(&self) {
+        self.was_replayed.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn note_start_of_confirmed_body(&self) {
+        self.has_started_confirmed_body.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn has_started_confirmed_body(&self) -> bool {
+        self.has_started_confirmed_body.load(Ordering::Relaxed)
+    }
 }
 
 impl Call {
+    /// Whether this was a copy of a confirmed round, which ran nothing and was told how the first had
+    /// ended. A layer asks this afterwards.
+    pub fn was_replayed(&self) -> bool {
+        self.outbox.facts().was_replayed.load(Ordering::Relaxed)
+    }
+
     /// Whether the call has been answered with "no such tool, prompt or resource". A layer that
     /// labels metrics by [`name`](Self::name) asks this afterwards, since a client can make up any
     /// number of names.

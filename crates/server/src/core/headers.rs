@@ -10,13 +10,15 @@ use compere_types::methods::{CallTool, Method};
 use compere_types::{ErrorObject, ProtocolVersion, RawJson, ToolInfo, excerpt};
 
 use super::items::ToolEntry;
+use super::tolerance::single_version;
 use super::{Call, Core, RequestContext};
 
 impl RequestContext {
     /// The value of one of MCP's headers, as text. A value that is not text reads as an empty one.
     pub(crate) fn header(&self, name: &str) -> Result<Option<&str>, ErrorObject> {
         let value = self.single_header(name)?;
-        Ok(value.map(|value| str::from_utf8(value).unwrap_or_default()))
+        let text = value.map(|value| str::from_utf8(value).unwrap_or_default());
+        Ok(if name == headers::PROTOCOL_VERSION { text.map(single_version) } else { text })
     }
 
     /// A header that is sent twice is refused: a proxy and this server might each believe another.

@@ -51,7 +51,7 @@ impl InFlight {
         self.insert(call.id().clone(), call.method() == Listen::NAME, call.outbox.clone())
     }
 
-    fn insert(
+    pub(super) fn insert(
         self: &Arc<Self>,
         id: RequestId,
         is_listen: bool,

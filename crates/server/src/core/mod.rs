@@ -33,6 +33,7 @@ mod source;
 mod sources;
 mod store_error;
 mod subscription;
+pub(crate) mod tolerance;
 
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
@@ -101,12 +102,19 @@ pub(crate) struct Core {
     sources: Sources,
     encoder: ReplyEncoder,
     flows: Flows,
+    /// The calls that are waiting for something and belong to no connection or session, so that a
+    /// shutdown can stop them.
+    lone_calls: Arc<InFlight>,
     budget: Budget,
 }
 
 impl Core {
     pub(crate) fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    pub(crate) fn stop_lone_calls(&self) {
+        self.lone_calls.stop_all();
     }
 
     pub(crate) fn budget(&self) -> &Budget {

@@ -6,13 +6,16 @@
 
 use compere_types::jsonrpc::{Params, Request};
 use compere_types::methods::{Method, ReadResource};
-use compere_types::{ErrorObject, ListenParams, RawJson, excerpt, meta};
+use compere_types::{ErrorCode, ErrorObject, ListenParams, RawJson, excerpt, meta};
 
 use super::{Call, Handling, Reply};
 
 /// Marks such a read.
 #[derive(Clone)]
-struct SubscriptionCheck;
+struct SubscriptionCheck {
+    /// Whether the same request has already had another resource read.
+    is_later: bool,
+}
 
 /// What a subscription that is not refused is told of.
 #[derive(PartialEq, Eq)]
@@ -29,10 +32,18 @@ impl Call {
         self.extensions().get::<SubscriptionCheck>().is_some()
     }
 
+    /// Whether this is such a read, and not the first for its `subscriptions/listen`. A layer that counts
+    /// requests skips these.
+    pub fn is_later_subscription_check(&self) -> bool {
+        self.extensions().get::<SubscriptionCheck>().is_some_and(|check| check.is_later)
+    }
+
     /// Checks that the caller of this `resources/subscribe` can read its resource.
     pub(crate) async fn check_subscribe(&self) -> Result<Hearing, ErrorObject> {
         match self.params().fields.get_str("uri") {
-            Some(uri) if self.core().catalog().offers.resources => self.check_readable(&uri).await,
+            Some(uri) if self.core().catalog().offers.resources => {
+                self.check_readable(&uri, false).await
+            }
             // The dispatch refuses it.
             _ => Ok(Hearing::Changes),
         }
@@ -53,15 +64,18 @@ impl Call {
         self.core().settings.check_uris(uris)?;
         let mut readable = Vec::new();
         let mut hidden = Vec::new();
-        for uri in uris {
-            match self.check_readable(uri).await {
+        for (index, uri) in uris.iter().enumerate() {
+            match self.check_readable(uri, index > 0).await {
                 Ok(hearing) => {
                     readable.push(uri.clone());
                     if hearing == Hearing::Nothing {
                         hidden.push(uri.clone());
                     }
                 }
-                Err(error) if error.is_resource_not_found() => {}
+                // The second is a URI whose variables do not fit their types.
+                Err(error)
+                    if error.is_resource_not_found() || error.code == ErrorCode::INVALID_PARAMS => {
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -73,12 +87,12 @@ impl Call {
         Ok(hidden)
     }
 
-    async fn check_readable(&self, uri: &str) -> Result<Hearing, ErrorObject> {
+    async fn check_readable(&self, uri: &str, is_later: bool) -> Result<Hearing, ErrorObject> {
         let mut params = Params { meta: self.params().meta.clone(), ..Params::default() };
         params.meta.remove(meta::PROGRESS_TOKEN);
         params.fields.insert("uri", uri);
         let mut read = self.unheard(Request::new(self.id().clone(), ReadResource::NAME, params));
-        read.extensions_mut().insert(SubscriptionCheck);
+        read.extensions_mut().insert(SubscriptionCheck { is_later });
         match Handling::new(read.clone()).await {
             Ok(Reply::InputRequired(_)) => Err(ErrorObject::invalid_request(format!(
                 "Cannot subscribe to {}: it asks a question before each read. Read it instead.",

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use compere_transport::__private::lock;
+use compere_transport::tolerance;
 use compere_types::methods::{
     CallTool, Complete, Discover, GetPrompt, Initialize, ListPrompts, ListResourceTemplates,
     ListResources, ListTools, Method, ReadResource,
 };
 use compere_types::{
-    CallToolResult, DiscoverResult, InitializeResult, ProtocolVersion, RawJson, RawObject,
-    TreeLimit, meta,
+    DiscoverResult, InitializeResult, ProtocolVersion, RawJson, RawObject, TreeLimit, meta,
 };
 use serde::de::{DeserializeOwned, Error as _};
 use serde_json::json;
@@ -47,10 +47,12 @@ impl Call {
                 Reply::InputRequired(result.decode_within(TreeLimit::RESULT)?)
             }
             (Some(kind), _) if kind != "complete" => return Ok(Reply::Other(members)),
-            (_, CallTool::NAME) => Reply::Tool(CallToolResult::read(members.clone())?),
-            (_, GetPrompt::NAME) => Reply::Prompt(result.decode_within(TreeLimit::RESULT)?),
-            (_, ReadResource::NAME) => Reply::Resource(result.decode_within(TreeLimit::RESULT)?),
-            (_, Complete::NAME) => Reply::Completion(result.decode_within(TreeLimit::RESULT)?),
+            (_, CallTool::NAME) => Reply::Tool(tolerance::tool_result(members.clone())?),
+            (_, GetPrompt::NAME) => Reply::Prompt(tolerance::decode(result, TreeLimit::RESULT)?),
+            (_, ReadResource::NAME) => {
+                Reply::Resource(tolerance::decode(result, TreeLimit::RESULT)?)
+            }
+            (_, Complete::NAME) => Reply::Completion(tolerance::decode(result, TreeLimit::RESULT)?),
             (_, ListTools::NAME) => Reply::Tools(read_page(&members, "tools", revision)?),
             (_, ListPrompts::NAME) => Reply::Prompts(read_page(&members, "prompts", revision)?),
             (_, ListResources::NAME) => {

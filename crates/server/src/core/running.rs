@@ -138,6 +138,10 @@ impl Stream for Running {
             }
             if let Stage::Working { id, version, core, work } = &mut this.stage {
                 let Poll::Ready(outcome) = work.poll_unpin(context) else {
+                    // Only now, so that a call which is answered at once takes no lock.
+                    if this.place.is_none() {
+                        this.place = core.lone_calls.insert(id.clone(), false, outbox.clone()).ok();
+                    }
                     return outbox.poll_take(context);
                 };
                 outbox.close();

@@ -44,7 +44,8 @@ impl Connection {
 
     /// Takes the client's next packet. This never waits and runs no handler, so a read loop that
     /// calls it can always read a cancellation.
-    pub fn receive(&self, packet: Packet) -> Events {
+    pub fn receive(&self, mut packet: Packet) -> Events {
+        super::intake::tolerate(&mut packet);
         let era = Era::of(&packet, None);
         let origin = match &packet {
             Packet::One(Ok(Message::Request(request))) if request.method() == Listen::NAME => {

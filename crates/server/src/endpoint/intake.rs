@@ -40,6 +40,19 @@ impl Era {
     }
 }
 
+/// Puts right what a client has got slightly wrong in `packet`.
+pub(super) fn tolerate(packet: &mut Packet) {
+    let messages = match packet {
+        Packet::One(message) => std::slice::from_mut(message),
+        Packet::Batch(messages) => messages,
+    };
+    for message in messages {
+        if let Ok(Message::Request(request)) = message {
+            crate::core::tolerance::restore_empty_objects(request);
+        }
+    }
+}
+
 impl Shared {
     /// Counts the calls in `packet` against the memory budget. Answers and cancellations have none,
     /// and are always taken, since they free memory.

@@ -53,10 +53,13 @@ impl Endpoint {
             }
         };
         if tokio::time::timeout(timeout, finish).await.is_err() {
-            tracing::warn!("Calls were still running at `shutdown_timeout`, and were stopped");
+            tracing::warn!(
+                "Work was still running at the shutdown's time-out of {timeout:?}, and was stopped"
+            );
             if is_last {
                 work.say_time_is_up();
                 server.sessions().stop_calls();
+                server.core().stop_lone_calls();
             }
             self.stop_calls(connections).await;
             if is_last {

@@ -24,9 +24,10 @@ impl Endpoint {
     /// If the packet is refused as a whole.
     pub async fn receive(
         &self,
-        packet: Packet,
+        mut packet: Packet,
         context: RequestContext,
     ) -> Result<Events, Refused> {
+        super::intake::tolerate(&mut packet);
         let header = context.header(headers::PROTOCOL_VERSION).map_err(Refused::invalid)?;
         let charge = self.0.admit(&packet, &context)?;
         match (Era::of(&packet, header), packet) {

@@ -82,6 +82,11 @@ impl SessionState {
         matches!(self.phase, Phase::Closed)
     }
 
+    /// Whether the stream that this replica holds was opened for another tenant than `tenant`.
+    pub(super) fn has_stream_of_other_tenant(&self, tenant: Option<&str>) -> bool {
+        self.stream.as_ref().is_some_and(|stream| stream.closer.tenant() != tenant)
+    }
+
     /// Whether this replica holds the session's stream of notifications.
     pub(super) fn has_stream(&self) -> bool {
         self.stream.is_some()

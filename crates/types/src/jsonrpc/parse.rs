@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::outline::{Outline, nests_deeper};
 use super::{Limits, Message, Notification, Params, Request, RequestId, Response};
-use crate::raw::{Members, Text, check_width};
+use crate::raw::{Members, Text, check_width, expect_empty};
 use crate::{ErrorObject, RawJson, describe_json_error};
 
 /// What one line, event or HTTP body held.
@@ -221,7 +221,12 @@ impl<'de> Visitor<'de> for ParamsVisitor<'de> {
     }
 
     fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Params, D::Error> {
-        deserializer.deserialize_map(self)
+        // serde_json takes an object or an array for a struct, and nothing else.
+        deserializer.deserialize_struct("", &[], self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Params, A::Error> {
+        expect_empty(items, &self).map(|()| Params::default())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Params, A::Error> {

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use compere::server::backend::MemoryBackend;
 use compere::server::seal::ManualClock;
-use compere::server::{Fleet, ServerBuilder};
-use compere::{Server, State, Tool};
+use compere::server::{Fleet, Next, ServerBuilder, blocking, from_fn};
+use compere::{Call, Server, State, Tool};
 use tokio::time::{sleep, timeout};
 
 use crate::support::{Kitchen, Replica, bistro, confirm, keys, says};
@@ -120,4 +120,35 @@ fn keys_alone_are_refused_for_a_tool_that_a_second_run_could_harm() {
     assert!(
         bistro(keys()).state(Arc::<Kitchen>::default()).build().unwrap().add_tool(tool()).is_err()
     );
+}
+
+#[tokio::test]
+async fn a_blocking_body_whose_call_was_cancelled_still_gives_its_result_to_a_copy() {
+    let (started, mut has_started) = tokio::sync::mpsc::unbounded_channel();
+    let oven = Arc::new(std::sync::Barrier::new(2));
+    let door = oven.clone();
+    let bake = blocking(move || {
+        started.send(()).unwrap();
+        door.wait();
+        "Baked"
+    });
+    let (replays, mut replayed) = tokio::sync::mpsc::unbounded_channel();
+    let note_replay = from_fn(move |call: Call, next: Next| {
+        let replays = replays.clone();
+        async move {
+            let reply = next.run(call.clone()).await;
+            replays.send(call.was_replayed()).unwrap();
+            reply
+        }
+    });
+    let bake = Tool::new("bake", bake).resolver(confirm).layer(note_replay);
+    let replica = Replica::new(caterer(&MemoryBackend::default()).tool(bake));
+    let last = replica.ask("bake").await;
+    tokio::select! {
+        _ = replica.round(&last) => unreachable!("the oven is shut"),
+        _ = has_started.recv() => {}
+    }
+    oven.wait();
+    says(&replica.round(&last).await, "Baked");
+    assert_eq!([replayed.try_recv(), replayed.try_recv()], [Ok(false), Ok(true)]);
 }

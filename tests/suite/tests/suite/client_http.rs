@@ -22,9 +22,7 @@ fn endless(start: String) -> Body {
 
 #[tokio::test]
 async fn a_plain_refusal_of_the_probe_means_legacy_and_a_login_or_outage_means_nothing() {
-    for (codes, is_legacy) in
-        [(&[400, 404, 405, 500][..], true), (&[401, 403, 429, 502, 503], false)]
-    {
+    for (codes, is_legacy) in [(&[400, 404, 405, 500][..], true), (&[403, 429, 502, 503], false)] {
         for &code in codes {
             let mock = Mock::start(LEGACY, move |seen| {
                 (seen.method == "server/discover")

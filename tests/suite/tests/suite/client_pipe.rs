@@ -108,7 +108,7 @@ async fn an_answer_that_cannot_be_used_fails_its_own_call_at_once() {
     for (members, cause) in [
         (r#""result":7,"#, "expected an object"),
         (r#""result":{},"#, "missing field `contents`"),
-        (r#""result":{"contents":[{"uri":"\ud83d"}]},"#, "half of a surrogate pair"),
+        (r#""result":{"contents":[{"text":"a"}]},"#, "missing field `uri`"),
         (r#""result":{"resultType":"task"},"#, "resultType"),
         (r#""error":"broken","#, "invalid type"),
         (r#""result":nope,"#, "Parse error"),
@@ -230,6 +230,8 @@ async fn an_answer_to_a_notification_is_not_taken_for_that_of_a_call() {
 #[tokio::test]
 async fn a_server_that_could_not_read_the_only_call_fails_it_without_its_id() {
     let (wire, client) = Wire::from(client(), LEGACY).await;
+    // Until a call is answered, such an error may be about `initialized`.
+    tokio::join!(client.ping(), wire.answer(json!({}))).0.unwrap();
     for code in [-32700, -32600] {
         let call = read(&client);
         wire.receive().await;

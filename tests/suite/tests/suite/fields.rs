@@ -300,3 +300,19 @@ async fn the_types_of_time_are_plain_parameters_and_a_type_of_the_same_name_is_l
         r#"["2026-03-01","2026-03-01T09:30:00+01:00",["09:30:00.0"],8,3]"#
     );
 }
+
+#[tokio::test]
+async fn an_empty_date_is_absent_unless_it_could_mean_null_and_a_bad_one_is_shown_its_form() {
+    #[tool]
+    async fn plan(start: Option<chrono::NaiveDate>, end: Patch<chrono::NaiveDate>) -> String {
+        format!("{start:?} {end:?}")
+    }
+
+    let one = One::of(plan).await;
+    assert_eq!(one.call(json!({ "start": "" })).await, "None Absent");
+    assert_has(one.call(json!({ "end": "" })).await, "format date (YYYY-MM-DD)");
+    assert_eq!(
+        one.call(json!({ "end": 20300105 })).await,
+        "end: expected string or null, got 20300105"
+    );
+}

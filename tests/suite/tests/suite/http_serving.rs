@@ -125,7 +125,7 @@ async fn shutdown_ends_streams_and_lets_calls_finish() {
         gate.open.give();
         assert_eq!(call.await.unwrap().unwrap().text(), "passed");
         settles(serving).await.unwrap();
-        assert!(!logs.take().contains("shutdown_timeout"));
+        assert!(!logs.take().contains("still running"));
     }
 }
 
@@ -138,10 +138,11 @@ async fn shutdown_does_not_wait_for_ever_on_a_stuck_call() {
         })
         .await;
         let client = client().protocol_versions(version).connect(url).await.unwrap();
-        let _call = gate.hold(client.call_tool("wait", ())).await;
+        let call = gate.hold(client.call_tool("wait", ())).await;
         stop.open.give();
         settles(serving).await.unwrap();
         settles(gate.abandoned.take()).await;
+        assert_has(protocol_error(settles(call).await.unwrap()), "It may have run in part");
     }
 }
 

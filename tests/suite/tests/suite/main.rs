@@ -24,6 +24,8 @@ mod http_serving;
 mod layers;
 mod lifecycle;
 mod listers;
+mod odd_clients;
+mod odd_servers;
 mod own_errors;
 mod prompts;
 mod questions;

@@ -191,3 +191,22 @@ async fn a_child_that_outlives_its_stdin_gets_sigterm_before_it_is_killed() {
     settles(connect(launcher).await.close()).await;
     assert!(mark.exists());
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_command_keeps_the_settings_that_cannot_be_copied_at_each_start() {
+    use std::os::unix::process::CommandExt;
+
+    use compere::transport::{Duplex, Frame};
+
+    let mut command = std::process::Command::new("sh");
+    command.arg0("renamed").args(["-c", "echo $0"]);
+    let server = ChildCommand::from(command);
+    for _ in 0..2 {
+        let line = server.spawn().unwrap().receive(100).await.unwrap();
+        assert!(matches!(&line, Some(Frame::Whole(name)) if name == "renamed"), "{line:?}");
+    }
+
+    let borrowed = client().connect(std::process::Command::new("sh").uid(65534)).await;
+    assert_has(borrowed.unwrap_err(), "Pass the `Command` by value");
+}

@@ -1,5 +1,10 @@
 //! What one caller must not learn of another's: hidden items, subscriptions, changes and tools.
 
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use compere::auth::ApiKeys;
+use compere::http::HttpService;
 use compere::server::backend::MemoryBackend;
 use compere::server::{Fleet, Next, ServerBuilder, from_fn};
 use compere::types::{CacheHint, CacheScope, Change, ErrorObject, Reference, SubscriptionFilter};
@@ -7,6 +12,7 @@ use compere::{
     Call, Client, HandlerError, Principal, Prompt, Resource, Server, Tenant, Tool, Toolset,
 };
 use compere_testing::{Caller, ProtocolVersion, TestApp, TestClient, connect, every_revision};
+use serde_json::json;
 
 use crate::support::*;
 
@@ -19,7 +25,7 @@ fn is_ada(call: &Call) -> bool {
 }
 
 fn office() -> ServerBuilder {
-    let minute = std::time::Duration::from_secs(60);
+    let minute = Duration::from_secs(60);
     Server::builder("office", "1").dynamic().list_cache(CacheHint::public(minute))
 }
 
@@ -124,11 +130,8 @@ async fn a_change_for_one_tenant_reaches_all_its_users_on_any_replica_and_nobody
         office().tenant_of(tenant_of).fleet(fleet.clone()).build().unwrap()
     };
     let (near, far) = (replica(), replica());
-    let login =
-        compere::auth::ApiKeys::new(|key| async { Ok::<_, String>(Some(Principal::new(key))) });
-    let app =
-        TestApp::serve(compere::http::HttpService::builder(far).protect(login).build().unwrap())
-            .await;
+    let login = ApiKeys::new(|key| async { Ok::<_, String>(Some(Principal::new(key))) });
+    let app = TestApp::serve(HttpService::builder(far).protect(login).build().unwrap()).await;
     for version in [MODERN, LEGACY] {
         let mut listeners = Vec::new();
         for (user, first) in [
@@ -187,4 +190,57 @@ async fn tenants_have_tools_of_one_name_that_only_they_can_see() {
         server.tenant("acme").remove_tool("report") && !server.tenant("acme").remove_tool("help")
     );
     assert_eq!(as_user(&server, "globex", MODERN).await.list_tools().await.unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn a_legacy_user_who_has_moved_hears_only_the_new_tenant_on_the_next_stream() {
+    let server =
+        office().tenant_of(|user| Some(user.claim("org")?.as_str()?.into())).build().unwrap();
+    let org = Arc::new(Mutex::new("acme"));
+    let current = org.clone();
+    let keys = ApiKeys::new(move |key| {
+        let user = Principal::new(key).with_claim("org", *current.lock().unwrap());
+        async { Ok::<_, String>(Some(user)) }
+    });
+    let session =
+        Web::of_service(HttpService::builder(server.clone()).protect(keys).build().unwrap());
+    let session = session.header("authorization", "Bearer al").session(LEGACY).await;
+    drop(session.get().await);
+
+    *org.lock().unwrap() = "globex";
+    let mut stream = session.get().await;
+    // It starts by saying that every list may have changed.
+    for _ in 0..3 {
+        stream.message().await;
+    }
+    server.tenant("acme").publish(Change::Prompts);
+    server.tenant("globex").publish(Change::Tools);
+    assert_eq!(stream.message().await["method"], "notifications/tools/list_changed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_ends_when_its_api_key_is_deleted_or_changed_but_not_in_an_outage() {
+    let ada = Principal::new("ada");
+    for (later, ends) in [
+        (Ok(Some(ada.clone())), false),
+        (Err("the database is down"), false),
+        (Ok(None), true),
+        (Ok(Some(ada.clone().with_claim("org", "globex"))), true),
+    ] {
+        let owner = Arc::new(Mutex::new(Ok(Some(ada.clone()))));
+        let current = owner.clone();
+        let keys = ApiKeys::new(move |_| std::future::ready(current.lock().unwrap().clone()));
+        let web = Web::with(office(), |plain| plain.protect(keys));
+        let listen = modern(
+            1,
+            "subscriptions/listen",
+            json!({ "notifications": { "toolsListChanged": true } }),
+        );
+        let mut stream = web.header("authorization", "Bearer key").post_modern(listen).await;
+        stream.message().await;
+
+        *owner.lock().unwrap() = later;
+        let to_the_end = async { while stream.chunk().await.is_some() {} };
+        assert_eq!(tokio::time::timeout(Duration::from_secs(11), to_the_end).await.is_ok(), ends);
+    }
 }

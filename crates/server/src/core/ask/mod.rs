@@ -9,6 +9,7 @@ mod claim;
 mod extract;
 mod flow;
 mod outcome;
+pub(crate) mod outliving;
 mod question;
 mod relay;
 mod round_state;
@@ -60,7 +61,7 @@ pub(crate) async fn run_round(
     let resumed = match guard.open().await? {
         Opening::First => None,
         Opening::Resumed(flow) => Some(flow),
-        Opening::Resent(answer) => return Ok((*answer)?),
+        Opening::Resent(answer) => return replay(call, *answer),
     };
     let _trees = charge_for_trees(call)?;
     let responses: InputResponses = (call.params().fields.decode_key("inputResponses"))
@@ -109,7 +110,7 @@ pub(crate) async fn run_round(
     let reply = if is_guarded {
         match guard.claim(&flow, call).await? {
             Claimed::Won(won) => run_claimed(call, claim.insert(won), body).await?,
-            Claimed::Lost(answer) => return Ok((*answer)?),
+            Claimed::Lost(answer) => return replay(call, *answer),
         }
     } else {
         call.pass_gates().await?;
@@ -119,6 +120,12 @@ pub(crate) async fn run_round(
         Reply::InputRequired(questions) => by_hand(functions, call, flow, questions).await,
         reply => Ok(reply),
     }
+}
+
+/// Answers a copy of a confirmed round as the first was answered.
+fn replay(call: &Call, answer: Result<Reply, ErrorObject>) -> Result<Reply, HandlerError> {
+    call.outbox.facts().note_replayed();
+    Ok(answer?)
 }
 
 /// Counts the answers and the client's capabilities, which a round holds as trees.
@@ -143,6 +150,7 @@ async fn run_claimed(
         never = claim.hold_lease() => match never {},
     }
     claim.note_start();
+    call.outbox.facts().note_start_of_confirmed_body();
     if let Some(reply) = call.take_early_reply() {
         claim.settle(&Ok(reply));
     }

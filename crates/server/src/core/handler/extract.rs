@@ -50,6 +50,8 @@ pub struct Needs {
     pub(crate) round: bool,
     pub(crate) flow_id: bool,
     pub(crate) cursor: bool,
+    /// Whether the handler runs on a thread of its own, where it cannot be stopped.
+    pub(crate) thread: bool,
     pub(crate) extensions: Vec<String>,
     pub(crate) faults: Vec<String>,
 }

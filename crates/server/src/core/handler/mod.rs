@@ -108,15 +108,15 @@ pub struct Blocking<F>(F);
 
 macro_rules! handlers {
     ($($param:ident)*) => {
-        handlers!(@one [F] [Fut: Future + Send + 'static, Fut::Output: Send] Fut, Fut::Output,
+        handlers!(@one [F] [Fut: Future + Send + 'static, Fut::Output: Send] Fut, Fut::Output, false,
             |this| this.clone(), |function| function($($param),*).await, $($param)*);
-        handlers!(@one [Blocking<F>] [Fut: Send + 'static] Fut, Fut,
+        handlers!(@one [Blocking<F>] [Fut: Send + 'static] Fut, Fut, true,
             |this| this.0.clone(), |function| off_runtime(move || function($($param),*)).await, $($param)*);
         handlers!(@rest $($param)*);
     };
     (@rest) => {};
     (@rest $first:ident $($rest:ident)*) => { handlers!($($rest)*); };
-    (@one [$handler:ty] [$($bounds:tt)*] $returns:ident, $output:ty,
+    (@one [$handler:ty] [$($bounds:tt)*] $returns:ident, $output:ty, $blocks:literal,
         |$this:ident| $copy:expr, |$function:ident| $run:expr, $($param:ident)*) => {
         #[diagnostic::do_not_recommend]
         #[allow(non_snake_case, unused_variables)]
@@ -128,6 +128,7 @@ macro_rules! handlers {
             type Output = $output;
 
             fn declare(needs: &mut Needs) {
+                needs.thread = $blocks;
                 $($param::declare(needs);)*
             }
 

@@ -206,6 +206,7 @@ impl Declared {
             }
         }
         let needs_round = self.needs.round || resolver.is_some();
+        let may_outlive_its_call = needs_round && self.needs.thread;
         let functions = Functions {
             body: self.body,
             resolver,
@@ -217,7 +218,8 @@ impl Declared {
         let shared = Arc::new((functions, finish));
         let service = Next::new(move |mut call| {
             let shared = shared.clone();
-            Box::pin(async move {
+            let outliving = may_outlive_its_call.then(|| call.clone());
+            let work = Box::pin(async move {
                 let (functions, finish) = &*shared;
                 let mut claim = None;
                 let running = AssertUnwindSafe(functions.run(&mut call, &mut claim));
@@ -234,7 +236,11 @@ impl Declared {
                     claim.settle(&answer);
                 }
                 answer
-            })
+            });
+            match outliving {
+                Some(call) => ask::outliving::outliving(call, work),
+                None => work,
+            }
         });
         service.inside(self.layers)
     }

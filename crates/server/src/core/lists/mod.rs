@@ -11,6 +11,7 @@ use futures_util::stream::FuturesOrdered;
 use self::own::{registry_page, resource_page, tool_page};
 use super::fit::Listable;
 use super::sources::{AnySource, Pending};
+use super::tolerance::is_no_cursor;
 use super::{Call, Page, Reply};
 
 /// What differs between the four lists.
@@ -45,7 +46,8 @@ enum Cursor {
 
 impl Cursor {
     fn of(call: &Call) -> Result<Self, ErrorObject> {
-        let Some(cursor) = call.params().fields.get("cursor") else { return Ok(Self::Own(None)) };
+        let cursor = call.params().fields.get("cursor").filter(|cursor| !is_no_cursor(cursor));
+        let Some(cursor) = cursor else { return Ok(Self::Own(None)) };
         let text = cursor.to_str().ok_or_else(invalid_cursor)?;
         if let Some((index, cursor)) = text.split_once(':')
             && let Ok(index) = index.parse()

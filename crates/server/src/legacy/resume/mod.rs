@@ -163,7 +163,9 @@ impl Resumption {
         let mut may_have_missed = after.is_some();
         if let Some(log) = self.logs.find(LogKey::new(session, NOTIFICATION_STREAM)) {
             let is_whole = log.borrow().can_go_on_from(after);
-            if is_whole {
+            let tenant = self.sessions.core.settings().tenant_of(principal);
+            let has_moved = session.state().has_stream_of_other_tenant(tenant.as_deref());
+            if is_whole && !has_moved {
                 return Ok(read(log, NOTIFICATION_STREAM, after, can_poll(session)));
             }
             may_have_missed = true;

@@ -44,7 +44,7 @@ impl Web {
         Self::of_service(compere::http::service(server.clone()))
     }
 
-    fn of_service(service: HttpService) -> Self {
+    pub(crate) fn of_service(service: HttpService) -> Self {
         Self { service, uri: "/mcp".into(), headers: HeaderMap::new(), principal: None }
             .header("host", "localhost")
             .header("content-type", "application/json")

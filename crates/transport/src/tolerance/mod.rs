@@ -1,0 +1,102 @@
+//! What a client puts up with from a server that is slightly wrong.
+//!
+//! A client sends exactly what the specification says. It reads anything whose meaning is certain, as
+//! long as that makes nothing less safe. Each such case is a [`Quirk`], and is reported to `tracing`
+//! under the target [`TARGET`], with the fields `quirk` and `detail`.
+
+mod messages;
+mod results;
+
+use std::fmt;
+
+pub use self::messages::{id_as_sent, read_frame};
+pub use self::results::{decode, tool_result};
+
+/// The `tracing` target of the reports.
+pub const TARGET: &str = "compere::quirk";
+
+macro_rules! quirks {
+    ($($variant:ident, $name:literal, $level:ident, $what:literal, $fix:literal;)*) => {
+        /// One way in which a server breaks the protocol, and a client goes on all the same.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Quirk {
+            $(#[doc = $what] $variant,)*
+        }
+
+        impl Quirk {
+            /// The quirk whose reports have `name` in their field `quirk`.
+            pub fn named(name: &str) -> Option<Self> {
+                match name {
+                    $($name => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+
+            /// What the server has done.
+            pub fn description(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $what,)*
+                }
+            }
+
+            /// What the server's author should do.
+            pub fn fix(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $fix,)*
+                }
+            }
+
+            /// Reports it: at WARN if the caller loses something by it, and otherwise at DEBUG.
+            pub fn report(self, detail: impl fmt::Display) {
+                let detail = detail.to_string();
+                let detail = &*compere_types::excerpt(&detail);
+                match self {
+                    $(Self::$variant => tracing::$level!(target: TARGET, quirk = $name, detail, $what),)*
+                }
+            }
+        }
+    };
+}
+
+quirks! {
+    ProbeUnauthorized, "probe_unauthorized", debug,
+        "`server/discover` got HTTP 401, though `initialize` is let in.",
+        "Answer an unknown method with -32601, and keep 401 for bad credentials.";
+    HandshakeRefused, "handshake_refused", debug,
+        "`initialize` was refused, and then taken with an older revision.",
+        "Answer any `initialize` with a revision that the server speaks, and ignore unknown capabilities.";
+    NotificationAnswered, "notification_answered", debug,
+        "A notification was answered with an error.",
+        "Never answer a message that has no id. Over HTTP, give it 202.";
+    LogLevelIgnored, "log_level_ignored", debug,
+        "`logging/setLevel` was not answered in time.",
+        "Answer it, or do not declare the `logging` capability.";
+    PostOpensOldStream, "post_opens_old_stream", debug,
+        "A POST opened the event stream of the old HTTP+SSE transport.",
+        "Open that stream only for a GET, and answer a POST to its URL with 405.";
+    LostSessionIs400, "lost_session_is_400", debug,
+        "A session that the server does not know got HTTP 400.",
+        "Answer 404, which tells clients to initialize again.";
+    IdChanged, "id_changed", debug,
+        "A request's id came back in another form.",
+        "Repeat the id exactly: 2 and \"2\" are different ids.";
+    NotUnicode, "not_unicode", warn,
+        "A message has text that is not Unicode, which was replaced with U+FFFD.",
+        "Write UTF-8, and cut strings only between whole characters.";
+    WrongType, "wrong_type", debug,
+        "A value has the wrong type, and was converted.",
+        "Send the type that the specification's schema gives.";
+    PartLeftOut, "part_left_out", warn,
+        "A part of a result cannot be read, and was left out.",
+        "Send the type that the specification's schema gives, or omit that part.";
+    ItemLeftOut, "item_left_out", warn,
+        "An item cannot be used, and was left out of its list.",
+        "Give it the fields that the specification's schema requires.";
+    RefNotEscaped, "ref_not_escaped", debug,
+        "A `$ref` in an output schema is not a valid URI.",
+        "Percent-encode it, as in `#/$defs/Order%20Line`.";
+    OutputUnchecked, "output_unchecked", warn,
+        "An output schema cannot be compiled, so the output was not validated.",
+        "Make it a valid JSON Schema that refers to nothing outside itself.";
+}
