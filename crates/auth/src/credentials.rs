@@ -22,6 +22,7 @@ pub struct Credentials {
     pub(crate) id: String,
     proof: Proof,
     key_id: Option<String>,
+    assertion_audience: Option<String>,
 }
 
 #[derive(Clone)]
@@ -37,7 +38,7 @@ pub(crate) type Form = Vec<(&'static str, String)>;
 impl Credentials {
     /// A client that cannot keep a secret, such as a program on a user's machine.
     pub fn public(client_id: impl Into<String>) -> Self {
-        Self { id: client_id.into(), proof: Proof::None, key_id: None }
+        Self { id: client_id.into(), proof: Proof::None, key_id: None, assertion_audience: None }
     }
 
     /// A client with a secret. An empty secret is none.
@@ -81,6 +82,13 @@ impl Credentials {
         Self { key_id: Some(key_id.into()), ..self }
     }
 
+    /// Sets the `aud` of the JWT that the private key signs, for a provider that wants its token endpoint's
+    /// URL there. The default is the issuer.
+    #[must_use]
+    pub fn assertion_audience(self, url: impl Into<String>) -> Self {
+        Self { assertion_audience: Some(url.into()), ..self }
+    }
+
     /// Adds this client's proof to a request for `issuer`, in the best of the `methods` that it takes.
     pub(crate) fn prove(
         &self,
@@ -104,8 +112,9 @@ impl Credentials {
                 let now = now();
                 let header = self.key_id.as_ref().map_or(json!({}), |kid| json!({ "kid": kid }));
                 // The audience is the issuer, since one provider could name another's endpoint.
+                let audience = self.assertion_audience.as_deref().unwrap_or(issuer);
                 let claims = json!({
-                    "iss": id, "sub": id, "aud": issuer,
+                    "iss": id, "sub": id, "aud": audience,
                     "iat": now, "exp": now + 120, "jti": jose::random(),
                 });
                 let assertion = jose::sign(key, *algorithm, header, &claims)

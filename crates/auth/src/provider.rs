@@ -16,6 +16,7 @@ pub(crate) struct Provider {
     pub(crate) token_endpoint: Option<String>,
     pub(crate) registration_endpoint: Option<String>,
     pub(crate) introspection_endpoint: Option<String>,
+    pub(crate) revocation_endpoint: Option<String>,
     pub(crate) jwks_uri: Option<String>,
     pub(crate) scopes_supported: Option<Vec<String>>,
     pub(crate) grant_types_supported: Option<Vec<String>>,
@@ -34,13 +35,17 @@ pub(crate) fn lists(list: Option<&[String]>, value: &str) -> bool {
 impl Provider {
     /// The metadata of `issuer`, which must name that very issuer.
     pub(crate) async fn discover(fetcher: &Fetcher, issuer: &str) -> Result<Self, Error> {
-        let found = Self::find(fetcher, issuer, &HeaderMap::new()).await?.ok_or_else(|| {
+        Self::fetch(fetcher, issuer).await?.claiming(issuer)
+    }
+
+    /// The metadata at the URL of `issuer`, not yet checked.
+    pub(crate) async fn fetch(fetcher: &Fetcher, issuer: &str) -> Result<Self, Error> {
+        Self::find(fetcher, issuer, &HeaderMap::new()).await?.ok_or_else(|| {
             Error::Discovery(format!(
                 "{} has no metadata at any well-known URL. Check the issuer.",
                 shown(issuer)
             ))
-        })?;
-        found.claiming(issuer)
+        })
     }
 
     /// The first document in the specification's order of well-known URLs, not yet checked.

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use compere_types::{JsonObject, RawJson, RawObject};
+use compere_schema::nearest;
+use compere_types::{JsonObject, RawJson, RawObject, excerpt};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -51,6 +52,26 @@ pub(crate) fn typed(mut arguments: RawObject, pairs: Pairs, schema: &JsonObject)
         arguments.insert(key, value(&text, field, &root));
     }
     arguments.to_json()
+}
+
+/// Says so if there is a key that `schema` does not name. Many servers ignore one, so that `dry_run` for `dryRun`
+/// would start a real run.
+pub(crate) fn unknown_key(arguments: &RawJson, schema: &JsonObject) -> Option<String> {
+    let names_others = ["$ref", "allOf", "anyOf", "oneOf", "patternProperties"];
+    let known = schema.get("properties")?.as_object()?;
+    if schema.get("additionalProperties").is_some_and(|others| others != false)
+        || names_others.iter().any(|keyword| schema.contains_key(*keyword))
+    {
+        return None;
+    }
+    let members = arguments.members().ok()?;
+    let (key, _) = members.iter().find(|(key, _)| !known.contains_key(*key))?;
+    let advice = match nearest(key, known.keys().map(String::as_str)) {
+        Some(near) => format!("Did you mean `{near}`?"),
+        None if known.is_empty() => "It takes none.".into(),
+        None => format!("It takes {}.", excerpt(&Vec::from_iter(known.keys().cloned()).join(", "))),
+    };
+    Some(format!("The tool has no argument `{}`, and was not called. {advice}", excerpt(key)))
 }
 
 /// `text` as it is where `field` takes a string or says nothing, and otherwise as JSON if it is

@@ -8,6 +8,7 @@ mod failure;
 mod install;
 mod list;
 mod new;
+mod payload;
 mod questions;
 mod quirks;
 mod requests;

@@ -1,17 +1,17 @@
 //! `call`, `read`, `prompt` and `listen`: one request each, and what it gives.
 
 use std::collections::BTreeMap;
-use std::io::{IsTerminal, Write, stdout};
 use std::path::PathBuf;
 
 use clap::Args;
 use compere_client::{Client, Error};
-use compere_types::{Change, Content, RawJson, RawObject, ResourceContents, SubscriptionFilter};
+use compere_types::{Change, JsonObject, SubscriptionFilter};
 use serde_json::json;
 
 use crate::arguments;
 use crate::failure::{Failure, Outcome};
-use crate::target::{Options, Pairs, no_more};
+use crate::payload::{Destination, Part, describe};
+use crate::target::{Options, no_more};
 use crate::terminal::{Out, Style, note, progress};
 
 #[derive(Args)]
@@ -24,6 +24,11 @@ pub(crate) struct Call {
     /// Read the arguments from a file of JSON, or from stdin for `-`. KEY=VALUE wins over it
     #[arg(long, short, value_name = "FILE")]
     input: Option<PathBuf>,
+    /// Also send keys that the tool's schema does not name
+    #[arg(long)]
+    allow_unknown_keys: bool,
+    #[command(flatten)]
+    destination: Destination,
     #[command(flatten)]
     server: Options,
 }
@@ -35,6 +40,8 @@ pub(crate) struct Read {
     /// The server's URL
     #[arg(value_name = "URL")]
     words: Vec<String>,
+    #[command(flatten)]
+    destination: Destination,
     #[command(flatten)]
     server: Options,
 }
@@ -59,19 +66,13 @@ pub(crate) struct Listen {
     server: Options,
 }
 
-/// Types `pairs` by the schema of `tool`. A server need not list a tool in order to run it.
-pub(crate) async fn tool_arguments(
-    client: &Client,
-    tool: &str,
-    given: RawObject,
-    pairs: Pairs,
-) -> Result<RawJson, Error> {
+/// The input schema of `tool`, if it is listed. A server need not list a tool in order to run it.
+pub(crate) async fn input_schema(client: &Client, tool: &str) -> Result<Option<JsonObject>, Error> {
     let tools = match client.list_tools().await {
         Err(Error::Protocol(_)) => Vec::new(),
         tools => tools?,
     };
-    let schema = tools.into_iter().find(|it| it.name == tool).map(|it| it.input_schema);
-    Ok(arguments::typed(given, pairs, &schema.unwrap_or_default()))
+    Ok(tools.into_iter().find(|it| it.name == tool).map(|it| it.input_schema))
 }
 
 impl Call {
@@ -80,14 +81,32 @@ impl Call {
         let pairs = arguments::pairs(&self.words)?;
         let given = self.input.as_deref().map(arguments::from_file).transpose()?;
         let call = async |client: &Client| {
-            let sent = tool_arguments(client, &self.tool, given.unwrap_or_default(), pairs).await?;
-            let result = client.call_tool(&self.tool, sent).on_progress(progress).await?;
-            let mut lines: Vec<_> = result.content.iter().map(describe).collect();
-            if lines.is_empty() {
-                lines.extend(result.structured_content.as_ref().map(ToString::to_string));
+            let schema = input_schema(client, &self.tool).await?.unwrap_or_default();
+            let sent = arguments::typed(given.unwrap_or_default(), pairs, &schema);
+            if !self.allow_unknown_keys
+                && let Some(fault) = arguments::unknown_key(&sent, &schema)
+            {
+                return Err(Failure::usage(format!(
+                    "{fault} To send it, add --allow-unknown-keys."
+                )));
             }
-            out.show(&result, &lines.join("\n"))?;
-            if result.failed() { Err(Failure::SHOWN) } else { Ok(()) }
+            let result = client.call_tool(&self.tool, sent).on_progress(progress).await?;
+            let mut parts: Vec<_> = result.content.iter().map(Part::of_content).collect();
+            if parts.is_empty() {
+                parts.extend(
+                    result.structured_content.as_ref().map(|it| Part::Text(it.to_string())),
+                );
+            }
+            if !result.failed() {
+                return self.destination.write(out, &result, &parts);
+            }
+            // A file or a pipe must not take a failure for the result.
+            if out.is_json {
+                out.json(&result)?;
+            } else {
+                note(&describe(&parts));
+            }
+            Err(Failure::SHOWN)
         };
         self.server.with_client(&place, call).await
     }
@@ -99,14 +118,8 @@ impl Read {
         no_more(&self.words)?;
         let read = async |client: &Client| {
             let result = client.read_resource(&self.uri).on_progress(progress).await?;
-            if let [ResourceContents { text: None, .. }] = &result.contents[..]
-                && !out.is_json
-                && !stdout().is_terminal()
-                && let Some(bytes) = result.contents[0].bytes()
-            {
-                return Ok(stdout().write_all(&bytes).and_then(|()| stdout().flush())?);
-            }
-            out.show(&result, &Vec::from_iter(result.contents.iter().map(contents)).join("\n"))
+            let parts: Vec<_> = result.contents.iter().map(Part::of_resource).collect();
+            self.destination.write(out, &result, &parts)
         };
         self.server.with_client(&place, read).await
     }
@@ -122,7 +135,11 @@ impl Prompt {
                 return out.json(&result);
             }
             result.messages.iter().try_for_each(|said| {
-                out.styled(Style::Bold, &format!("{:?}: ", said.role), &describe(&said.content))
+                out.styled(
+                    Style::Bold,
+                    &format!("{:?}: ", said.role),
+                    Part::of_content(&said.content).describe(),
+                )
             })
         };
         self.server.with_client(&place, get).await
@@ -155,21 +172,4 @@ impl Listen {
         };
         self.server.with_client(&place, listen).await
     }
-}
-
-fn describe(content: &Content) -> String {
-    let size = || content.bytes().map_or(0, |bytes| bytes.len());
-    match content {
-        Content::Text(block) => block.text.clone(),
-        Content::Image(block) => format!("[{}, {} bytes]", block.mime_type, size()),
-        Content::Audio(block) => format!("[{}, {} bytes]", block.mime_type, size()),
-        Content::Link(link) => format!("[link to {}]", link.uri),
-        Content::Resource(block) => contents(&block.resource),
-        other => json!(other).to_string(),
-    }
-}
-
-fn contents(resource: &ResourceContents) -> String {
-    let size = || resource.bytes().map_or(0, |bytes| bytes.len());
-    resource.text.clone().unwrap_or_else(|| format!("[{}, {} bytes]", resource.uri, size()))
 }

@@ -9,6 +9,7 @@ mod loopback;
 mod oauth;
 mod registration;
 mod renew;
+mod revoke;
 mod send;
 mod session;
 mod store;

@@ -13,6 +13,7 @@ use url::Url;
 use super::grant::Grant;
 use super::session::Session;
 use super::{Audience, IdentityProvider, Login, MemoryStore, TokenStore, hook};
+use crate::credentials::Form;
 use crate::fetch::Network;
 use crate::{BoxError, Credentials, Error, UrlPolicy, lock};
 
@@ -34,7 +35,12 @@ pub(super) struct Settings {
     pub(super) issuer: Option<String>,
     /// Without `issuer`, the one provider that the credentials go to, for all servers.
     pub(super) first_issuer: OnceLock<String>,
+    /// Pairs of a provider's URL and the other issuer that its metadata may name.
+    pub(super) issuer_aliases: Vec<(String, String)>,
     pub(super) scopes: Vec<String>,
+    pub(super) parameters: Form,
+    pub(super) assumes_pkce: bool,
+    pub(super) prompts_for_consent: bool,
     pub(super) store: Arc<dyn TokenStore>,
     pub(super) wants_dpop: bool,
     pub(super) sends_resource: bool,
@@ -94,7 +100,11 @@ impl OAuth {
             metadata_document: None,
             issuer: None,
             first_issuer: OnceLock::new(),
+            issuer_aliases: Vec::new(),
             scopes: Vec::new(),
+            parameters: Vec::new(),
+            assumes_pkce: false,
+            prompts_for_consent: true,
             store: Arc::new(MemoryStore::new()),
             wants_dpop: false,
             sends_resource: true,
@@ -134,6 +144,34 @@ impl OAuth {
     #[must_use]
     pub fn issuer(self, issuer: impl Into<String>) -> Self {
         self.with(|settings| settings.issuer = Some(issuer.into()))
+    }
+
+    /// Lets the metadata at the provider's URL `named` say that its issuer is `published`. The
+    /// specification forbids any difference, but several large providers have one.
+    #[must_use]
+    pub fn issuer_alias(self, named: impl Into<String>, published: impl Into<String>) -> Self {
+        self.with(|settings| settings.issuer_aliases.push((named.into(), published.into())))
+    }
+
+    /// Logs in at a provider whose metadata does not mention PKCE, on your word that it checks it. If it
+    /// does not, whoever intercepts a login's code can use it.
+    #[must_use]
+    pub fn dangerously_assume_pkce(self) -> Self {
+        self.with(|settings| settings.assumes_pkce = true)
+    }
+
+    /// Adds a parameter of the provider's own, such as `audience`, to the request that starts a grant: the
+    /// login page's URL, or a machine's request for a token. It never replaces one of the protocol's.
+    #[must_use]
+    pub fn parameter(self, name: &'static str, value: impl Into<String>) -> Self {
+        self.with(|settings| settings.parameters.push((name, value.into())))
+    }
+
+    /// Leaves out `prompt=consent`, which OpenID Connect wants beside `offline_access`. It locks users out
+    /// where only an administrator may consent.
+    #[must_use]
+    pub fn omit_consent_prompt(self) -> Self {
+        self.with(|settings| settings.prompts_for_consent = false)
     }
 
     /// Asks for these scopes as well as those that the server names.
@@ -191,7 +229,8 @@ impl OAuth {
         self.with(|settings| settings.network.configure = Some(Arc::new(configure)))
     }
 
-    /// Forgets the tokens and the registration for the server at `url`, here and in the store.
+    /// Revokes the tokens for the server at `url`, if their provider offers that. Then it forgets them and
+    /// the registration, here and in the store. A revocation that fails is logged at WARN.
     ///
     /// # Errors
     /// If `url` is not a URL, or the store fails.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
+use super::challenge::{Scopes, join};
 use super::discovery::Discovered;
 use super::oauth::Settings;
 use super::token::refusal;
@@ -29,6 +30,9 @@ pub(super) struct Registration {
     /// The one that it was made for.
     #[serde(default)]
     pub(super) redirect_uri: String,
+    /// Those that it was asked for, if it was registered here. A provider may allow a client no others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    asked_scopes: Option<Scopes>,
 }
 
 impl Registration {
@@ -36,9 +40,10 @@ impl Registration {
         Credentials::secret(&self.client_id, self.client_secret.clone().unwrap_or_default())
     }
 
-    pub(super) fn serves(&self, redirect_uri: &str) -> bool {
+    pub(super) fn serves(&self, redirect_uri: &str, scopes: &Scopes) -> bool {
         let has_expired = self.client_secret_expires_at.is_some_and(|at| at != 0 && at <= now());
-        self.redirect_uri == redirect_uri && !has_expired
+        let has_scopes = self.asked_scopes.as_ref().is_none_or(|asked| scopes.is_subset(asked));
+        self.redirect_uri == redirect_uri && has_scopes && !has_expired
     }
 
     pub(super) async fn obtain(
@@ -46,13 +51,20 @@ impl Registration {
         found: &Discovered,
         app_name: &str,
         redirect_uri: &str,
+        scopes: &Scopes,
     ) -> Result<Self, Error> {
         let provider = &found.provider;
         let document = settings.metadata_document.as_deref().map(document_url).transpose()?;
         let takes_documents = provider.client_id_metadata_document_supported == Some(true);
         let registration = match (document, &provider.registration_endpoint) {
             (Some(url), _) if takes_documents => Self { client_id: url.into(), ..Self::default() },
-            (_, Some(url)) => register(found, url, app_name, redirect_uri).await?,
+            (_, Some(url)) => match register(found, url, app_name, redirect_uri, scopes).await {
+                // Some providers choose a new client's scopes themselves.
+                Err(Error::Refused { .. }) if !scopes.is_empty() => {
+                    register(found, url, app_name, redirect_uri, &Scopes::new()).await?
+                }
+                registered => registered?,
+            },
             (_, None) => return Err(Error::NotRegistered { issuer: quote(&provider.issuer) }),
         };
         Ok(Self { redirect_uri: redirect_uri.into(), ..registration })
@@ -74,16 +86,18 @@ async fn register(
     url: &str,
     app_name: &str,
     redirect_uri: &str,
+    scopes: &Scopes,
 ) -> Result<Registration, Error> {
     let methods = found.provider.token_endpoint_auth_methods_supported.as_deref();
-    let method = ["none", BASIC, POST].into_iter().find(|method| lists(methods, method));
+    // Basic comes last, since providers differ on whether the form must then repeat the id.
+    let method = ["none", POST, BASIC].into_iter().find(|method| lists(methods, method));
     // A provider may refuse a client that wants a grant which it does not have.
     let grants = found.provider.grant_types_supported.as_deref();
     let refresh = Some("refresh_token").filter(|it| grants.is_none() || lists(grants, it));
     let grants: Vec<_> = ["authorization_code"].into_iter().chain(refresh).collect();
     let is_web = Url::parse(redirect_uri)
         .is_ok_and(|uri| uri.scheme() == "https" && !uri.host_str().is_some_and(is_loopback_host));
-    let request = json!({
+    let mut request = json!({
         "client_name": app_name,
         "application_type": if is_web { "web" } else { "native" },
         "redirect_uris": [redirect_uri],
@@ -91,11 +105,16 @@ async fn register(
         "grant_types": grants,
         "token_endpoint_auth_method": method.unwrap_or("none"),
     });
+    if !scopes.is_empty() {
+        request["scope"] = join(scopes).into();
+    }
     let headers =
         HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
     let answer = found.fetcher.post(url, headers, request.to_string()).await?;
     match answer.json().filter(|_| answer.status.is_success()) {
-        Some(registration) => Ok(registration),
+        Some(registration) => {
+            Ok(Registration { asked_scopes: Some(scopes.clone()), ..registration })
+        }
         // What a server says that has no such endpoint, or keeps it for its own operators.
         None if matches!(answer.status.as_u16(), 401 | 403..=405) => {
             Err(Error::NotRegistered { issuer: quote(&found.provider.issuer) })

@@ -102,6 +102,11 @@ impl Session {
 
     pub(super) async fn forget(&self) -> Result<(), Error> {
         let _turn = self.lock().await?;
+        let is_unsaved = lock(&self.state).is_unsaved;
+        let record = if is_unsaved { self.current().await } else { self.stored().await };
+        if let Err(error) = async { self.revoke(&*record?).await }.await {
+            tracing::warn!(%error, "The tokens were not revoked, and work until they expire");
+        }
         *lock(&self.state) = State { record: Some(Arc::default()), ..State::default() };
         within(STORE_TIMEOUT, self.settings.store.save(&self.key, None)).await
     }

@@ -48,13 +48,17 @@ impl TokenEndpoint<'_> {
     /// Posts `form`. A refusal is said to be of `step`.
     pub(super) async fn request(&self, step: &'static str, form: Form) -> Result<Tokens, Error> {
         let mut may_retry = true;
+        let mut repeats_id = false;
         loop {
             let mut form = form.clone();
             let mut headers = HeaderMap::new();
             let issued_at = now();
             if let Some(client) = self.client {
                 client.prove(self.issuer, self.methods, &mut form, &mut headers)?;
+                form.extend(repeats_id.then(|| ("client_id", client.id.clone())));
             }
+            let lacks_id =
+                self.client.is_some() && form.iter().all(|(name, _)| *name != "client_id");
             if let Some((key, nonce)) = self.dpop {
                 key.prove(
                     (&Method::POST, &self.fetcher.check(self.url)?),
@@ -78,6 +82,10 @@ impl TokenEndpoint<'_> {
                     if code == "use_dpop_nonce" && has_nonce && may_retry =>
                 {
                     may_retry = false;
+                }
+                // The Python SDK's provider wants the id in the form too, which others refuse.
+                Error::Refused { code, .. } if lacks_id && is_about_the_client(&code) => {
+                    repeats_id = true;
                 }
                 error => return Err(error),
             }
@@ -114,9 +122,7 @@ pub(super) fn refusal<'a>(
     let body: Value = answer.json().unwrap_or_default();
     let text = |key: &str| body[key].as_str().map(|said| quote(&redact(said, secrets.clone())));
     match text("error") {
-        Some(code) if matches!(&*code, "server_error" | "temporarily_unavailable") => {
-            unavailable(url, code)
-        }
+        Some(code) if is_outage(&code, answer.status.is_success()) => unavailable(url, code),
         Some(code) => Error::Refused {
             step,
             code,
@@ -124,6 +130,28 @@ pub(super) fn refusal<'a>(
         },
         None => unavailable(url, format!("HTTP {}, with no OAuth answer", answer.status.as_u16())),
     }
+}
+
+fn is_about_the_client(code: &str) -> bool {
+    matches!(code, "invalid_client" | "unauthorized_client")
+}
+
+/// Whether an error may pass, so that a stored login must be kept. Slack and GitHub give every error with
+/// HTTP 200, so there only a code that plainly speaks of the grant or the client is a refusal.
+fn is_outage(code: &str, came_as_success: bool) -> bool {
+    const OUTAGES: [&str; 4] =
+        ["server_error", "service_unavailable", "slow_down", "temporarily_unavailable"];
+    const REFUSALS: [&str; 8] = [
+        "access_denied",
+        "bad_",
+        "expired",
+        "incorrect_",
+        "invalid_",
+        "revoked",
+        "unauthorized_",
+        "unsupported_",
+    ];
+    OUTAGES.contains(&code) || came_as_success && !REFUSALS.iter().any(|part| code.contains(part))
 }
 
 /// Peers like to repeat the token or secret that they refuse.

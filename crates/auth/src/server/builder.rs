@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use compere_security::{Gate, IntoGate};
-use compere_types::is_scope;
+use compere_types::{Principal, is_scope};
 use serde_json::json;
 use url::Url;
 
@@ -26,6 +26,7 @@ impl ProtectionBuilder {
             audiences: Audiences::default(),
             scopes: Vec::new(),
             implied: Vec::new(),
+            scope_maps: Vec::new(),
             metadata: None,
         };
         Self { rules, public_url: None }
@@ -60,6 +61,24 @@ impl ProtectionBuilder {
         narrower: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
         self.rules.implied.extend(narrower.into_iter().map(|it| (broad.to_owned(), it.into())));
+        self
+    }
+
+    /// Also takes the strings in the claim `name` as scopes: `roles` for Entra, or `permissions` for Auth0.
+    #[must_use]
+    pub fn scopes_from_claim(self, name: &'static str) -> Self {
+        self.map_scopes(move |caller| {
+            super::claims::texts(caller.claim(name)).map(Into::into).collect()
+        })
+    }
+
+    /// Gives each verified caller the further scopes that `map` finds, as from its groups.
+    #[must_use]
+    pub fn map_scopes(
+        mut self,
+        map: impl Fn(&Principal) -> Vec<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.rules.scope_maps.push(Box::new(map));
         self
     }
 

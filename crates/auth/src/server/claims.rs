@@ -15,13 +15,17 @@ pub(super) fn principal(
     claims: JsonObject,
     issuer: &str,
     audiences: &Audiences,
+    audience_claim: &str,
 ) -> Result<Principal, Rejection> {
     let invalid = |reason| Err(Rejection::Invalid(reason));
     let text = |name| claims.get(name).and_then(Value::as_str).filter(|text| !text.is_empty());
     if claims.get("iss").is_some_and(|named| named != issuer) {
         return invalid("it is from another issuer");
     }
-    if !texts(claims.get("aud")).any(|audience| audiences.contains(audience)) {
+    if is_for_another_use(&claims) {
+        return invalid("it is not an access token");
+    }
+    if !texts(claims.get(audience_claim)).any(|audience| audiences.contains(audience)) {
         return invalid("it is not meant for this server (wrong audience)");
     }
     // RFC 9449, 7.2: a token that is bound to a key is worth nothing without a proof.
@@ -50,8 +54,21 @@ pub(super) fn principal(
     Ok(principal.with_scopes(scopes).with_claims(claims))
 }
 
+/// Whether the claims mark an ID token, a refresh token or a security event. An ID token's audience is a
+/// client id, which some providers make a server's audience too.
+fn is_for_another_use(claims: &JsonObject) -> bool {
+    let mut kinds =
+        ["token_type", "token_use", "typ"].iter().filter_map(|key| claims.get(*key)?.as_str());
+    let is_other = |kind: &str| {
+        let kind = kind.to_ascii_lowercase();
+        matches!(&*kind, "id" | "id_token" | "logout" | "offline") || kind.starts_with("refresh")
+    };
+    kinds.any(is_other)
+        || ["at_hash", "c_hash", "events"].iter().any(|key| claims.contains_key(*key))
+}
+
 /// A claim that may be one string or a list of them.
-fn texts(claim: Option<&Value>) -> impl Iterator<Item = &str> {
+pub(super) fn texts(claim: Option<&Value>) -> impl Iterator<Item = &str> {
     let list = claim.and_then(Value::as_array).into_iter().flatten();
     claim.into_iter().chain(list).filter_map(Value::as_str)
 }

@@ -81,12 +81,7 @@ impl Introspection {
         if answer.get("active") != Some(&Value::Bool(true)) {
             return Err(Rejection::Invalid("its issuer says that it is not active"));
         }
-        let mut kinds =
-            ["token_type", "token_use"].iter().filter_map(|key| answer.get(*key)?.as_str());
-        if kinds.any(|kind| kind.to_ascii_lowercase().starts_with("refresh")) {
-            return Err(Rejection::Invalid("it is not an access token"));
-        }
-        let principal = claims::principal(answer, &self.issuer, audiences)?;
+        let principal = claims::principal(answer, &self.issuer, audiences, "aud")?;
         let mut cache = lock(&self.cache);
         if cache.len() >= MOST_CACHED {
             cache.clear();

@@ -24,6 +24,7 @@ const ALGORITHMS: [&str; 9] =
 pub struct Jwt {
     source: KeySource,
     algorithms: Vec<String>,
+    audience_claim: &'static str,
     keys: Keys,
 }
 
@@ -31,6 +32,7 @@ pub struct Jwt {
 struct Header {
     alg: String,
     kid: Option<String>,
+    typ: Option<String>,
     crit: Option<IgnoredAny>,
 }
 
@@ -39,7 +41,12 @@ impl Jwt {
     pub fn new(issuer: impl Into<String>) -> Self {
         let fetcher = Arc::new(Fetcher::for_own_provider(Network::default()));
         let source = KeySource { issuer: issuer.into(), url: None, fetcher };
-        Self { source, algorithms: ALGORITHMS.map(Into::into).into(), keys: Keys::default() }
+        Self {
+            source,
+            algorithms: ALGORITHMS.map(Into::into).into(),
+            audience_claim: "aud",
+            keys: Keys::default(),
+        }
     }
 
     /// Takes only these algorithms. The default is every one that has a public key; `none` and the
@@ -47,6 +54,13 @@ impl Jwt {
     #[must_use]
     pub fn algorithms(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { algorithms: names.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Looks for this server's audience in the claim `name`, and not in `aud`. Cognito's access tokens
+    /// have only `client_id`.
+    #[must_use]
+    pub fn audience_claim(self, name: &'static str) -> Self {
+        Self { audience_claim: name, ..self }
     }
 
     /// Fetches the keys from `url`, for an issuer that has no metadata.
@@ -77,6 +91,11 @@ impl Jwt {
         if header.crit.is_some() {
             return Err(Rejection::Invalid("it has a critical header that is not understood"));
         }
+        // RFC 8725, 3.11: a JWT for another use says so, as with `logout+jwt`.
+        let kind = header.typ.as_deref().unwrap_or_default().to_ascii_lowercase();
+        if kind.ends_with("+jwt") && !kind.ends_with("at+jwt") {
+            return Err(Rejection::Invalid("it is not an access token"));
+        }
         // Before the signature, so that another issuer's token causes no fetch.
         if claims.get("iss").is_none_or(|named| *named != *self.source.issuer) {
             return Err(Rejection::Invalid("it is from another issuer"));
@@ -86,7 +105,7 @@ impl Jwt {
         if !claims.contains_key("exp") {
             return Err(Rejection::Invalid("it has no expiry"));
         }
-        claims::principal(claims, &self.source.issuer, audiences)
+        claims::principal(claims, &self.source.issuer, audiences, self.audience_claim)
     }
 }
 

@@ -31,8 +31,11 @@ pub(super) struct Rules {
     pub(super) scopes: Vec<String>,
     /// Pairs of a scope and one that it implies.
     pub(super) implied: Vec<(String, String)>,
+    pub(super) scope_maps: Vec<Box<ScopeMap>>,
     pub(super) metadata: Option<Metadata>,
 }
+
+type ScopeMap = dyn Fn(&Principal) -> Vec<String> + Send + Sync;
 
 pub(super) struct Metadata {
     pub(super) url: String,
@@ -142,6 +145,10 @@ impl Rules {
         let mut principal = verified.await.unwrap_or_else(late).map_err(Denial::Rejected)?;
         if principal.expires_at().is_some_and(|expiry| expiry <= SystemTime::now()) {
             return Err(invalid("it has expired"));
+        }
+        for map in &self.scope_maps {
+            let scopes = map(&principal);
+            principal = principal.with_scopes(scopes);
         }
         while let Some((_, narrow)) = (self.implied.iter())
             .find(|(broad, narrow)| principal.has_scope(broad) && !principal.has_scope(narrow))

@@ -1,4 +1,5 @@
 //! What turns an access token into a caller.
+
 use std::time::Duration;
 
 use compere_types::Principal;

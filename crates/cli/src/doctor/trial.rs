@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::Exam;
 use super::report::Level;
-use crate::requests::tool_arguments;
+use crate::arguments;
+use crate::requests::input_schema;
 use crate::target::{Pairs, Place};
 use crate::terminal::brief;
 
@@ -41,7 +42,16 @@ impl Exam {
         pairs: Pairs,
         replica: Option<&str>,
     ) -> Result<(), Error> {
-        let arguments = tool_arguments(client, tool, RawObject::default(), pairs).await?;
+        let Some(schema) = input_schema(client, tool).await? else {
+            let message = format!("The server lists no tool {:?}.", brief(tool));
+            self.report.fail("call", message, "Give --call a name from `compere list`.");
+            return Ok(());
+        };
+        let arguments = arguments::typed(RawObject::default(), pairs, &schema);
+        if let Some(key) = arguments::unknown_key(&arguments, &schema) {
+            self.report.fail("call", key, "Correct the key.");
+            return Ok(());
+        }
         for _ in 0..if replica.is_some() { 1 } else { TRIES } {
             let Some(paused) = self.first_round(client, tool, &arguments).await? else {
                 return Ok(());

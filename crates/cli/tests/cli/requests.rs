@@ -51,7 +51,7 @@ async fn lists_reads_and_prompts_work_on_a_url_and_on_a_command() {
             .check(0, &["Tools\n  book_table(date)\n      Books a table.\n", "b:menu"]);
         let listed: Value = run(&["list", "--json"]).await.out.parse().unwrap();
         assert_eq!(listed["prompts"][0]["name"], "greet");
-        assert_eq!(run(&["read", "b:menu"]).await.out, "Soup\n");
+        assert_eq!(run(&["read", "b:menu"]).await.out, "Soup");
         assert_eq!(run(&["read", "b:logo"]).await.out, "PNG");
         assert_eq!(
             run(&["prompt", "greet", "name=a=b", "size=2"]).await.out,
@@ -93,9 +93,9 @@ async fn the_exit_status_tells_a_failed_tool_from_wrong_usage() {
 }
 
 #[tokio::test]
-async fn a_servers_control_characters_are_never_printed() {
+async fn a_servers_control_characters_are_escaped_in_lists_and_json() {
     let url = serve(server()).await;
-    for words in [&["list"][..], &["call", "evil"], &["call", "evil", "--json"]] {
+    for words in [&["list"][..], &["call", "evil", "--json"]] {
         let out = run(&[words, &[&url]].concat()).await.out;
         assert!(
             out.contains("\\u001b") && !out.contains(['\x1b', '\x07', '\u{9b}', '\r', '\u{202e}']),
@@ -174,4 +174,74 @@ async fn null_clears_a_field_that_allows_it_and_choices_show_their_labels() {
     let url = serve(bistro().tool(edit).build().unwrap()).await;
     let ran = run_with(&["call", "edit", "note=null", "title=null", &url], "y\n17\n").await;
     ran.check(0, &["[17 (Website)]", r#"Null "null""#]);
+}
+
+#[tokio::test]
+async fn a_key_that_the_schema_does_not_name_is_not_sent() {
+    let url = serve(server()).await;
+    run(&["call", "echo", "Zip=1", &url])
+        .await
+        .check(2, &["no argument `Zip`", "Did you mean `zip`?"]);
+    run(&["call", "echo", "Zip=1", "--allow-unknown-keys", &url])
+        .await
+        .check(0, &[r#"{"Zip":"1"}"#]);
+    run(&["doctor", "--call", "echo", "Zip=1", &url]).await.check(1, &["Did you mean `zip`?"]);
+    run(&["doctor", "--call", "nosuch", &url]).await.check(1, &["lists no tool"]);
+}
+
+#[tokio::test]
+async fn a_pipe_or_a_file_gets_the_exact_bytes_and_never_a_failure() {
+    use compere::types::{CallToolResult, Content};
+
+    let image = |bytes: &'static str| Content::image(bytes, "image/png");
+    let server = bistro()
+        .tool(Tool::new("text", || async { "a\r\n\x1b[0m" }))
+        .tool(Tool::new("image", move || async move { image("PNG") }))
+        .tool(Tool::new("album", move || async move {
+            vec![Content::text("Two."), image("1"), image("2")]
+        }))
+        .tool(Tool::new("fail", || async { CallToolResult::error("No ink.") }));
+    let url = serve(server.build().unwrap()).await;
+    for (tool, status, out, err) in [
+        ("text", 0, "a\r\n\x1b[0m", ""),
+        ("image", 0, "PNG", ""),
+        ("album", 0, "Two.", "--output"),
+        ("fail", 1, "", "No ink."),
+    ] {
+        let ran = run(&["call", tool, &url]).await;
+        ran.check(status, &[err]);
+        assert_eq!(ran.out, out);
+    }
+
+    let folder = tempfile::tempdir().unwrap();
+    for tool in ["image", "album", "fail"] {
+        run_in(folder.path(), &["call", tool, "--output", "it.png", &url], "").await;
+    }
+    let saved = ["it.png", "it-1.png", "it-2.png"]
+        .map(|name| std::fs::read_to_string(folder.path().join(name)).unwrap());
+    assert_eq!(saved, ["PNG", "1", "2"]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_terminal_gets_a_results_control_characters_as_escapes() {
+    use std::io::Read;
+
+    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+
+    let screen = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    grantpt(&screen).and_then(|()| unlockpt(&screen)).unwrap();
+    let name = ptsname(&screen, Vec::new()).unwrap().into_string().unwrap();
+    let terminal = std::fs::File::options().write(true).open(name).unwrap();
+
+    let home = tempfile::tempdir().unwrap();
+    let mut call = command(home.path(), &["call", "evil", &serve(server()).await]);
+    assert!(call.stdout(terminal).status().await.unwrap().success());
+    let mut shown = [0; 256];
+    let length = std::fs::File::from(screen).read(&mut shown).unwrap();
+    assert!(
+        shown[..length].starts_with(br"\u001b]0;a\u0007\u009b\u000d\u202e"),
+        "{}",
+        shown.escape_ascii()
+    );
 }

@@ -37,7 +37,7 @@ async fn a_client_registers_logs_in_and_steps_up_in_both_eras() {
         assert_eq!(text(&client, "write").await, "Written.");
         assert_eq!(text(&client, "whoami").await, "user-1");
 
-        let [registered] = provider.seen("/register").try_into().unwrap();
+        let [_, registered] = provider.seen("/register").try_into().unwrap();
         assert_eq!(registered["application_type"], "native");
         assert_eq!(registered["grant_types"], json!(["authorization_code", "refresh_token"]));
         let [first, second] = provider.seen("/authorize").try_into().unwrap();

@@ -9,6 +9,7 @@ mod network;
 mod outbound;
 mod pages;
 mod provider;
+mod provider_habits;
 mod recovery;
 mod refresh;
 mod scopes;

@@ -31,7 +31,12 @@ impl Key {
     }
 
     pub(crate) fn sign(&self, claims: &Value) -> String {
+        self.sign_as("JWT", claims)
+    }
+
+    pub(crate) fn sign_as(&self, kind: &str, claims: &Value) -> String {
         let mut header = Header::new(Algorithm::ES256);
+        header.typ = Some(kind.into());
         header.kid = Some(self.id.into());
         jsonwebtoken::encode(&header, claims, &EncodingKey::from_ec_der(&self.pkcs8)).unwrap()
     }

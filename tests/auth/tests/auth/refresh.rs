@@ -103,7 +103,7 @@ async fn an_outage_keeps_the_login_and_a_refusal_starts_another_with_its_scopes(
     provider.books().grants.clear();
     text(&client, "whoami").await;
     assert_eq!(provider.seen("/authorize")[2]["scope"], "read write");
-    assert_eq!(provider.seen("/register").len(), 1);
+    assert_eq!(provider.seen("/register").len(), 2, "the step-up made the second");
 }
 
 #[tokio::test]

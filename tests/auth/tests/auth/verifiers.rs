@@ -59,6 +59,11 @@ async fn wrong_claims_are_refused_by_both_verifiers() {
         (json!({ "nbf": now() + 600 }), "not valid yet"),
         (json!({ "sub": null }), "no subject"),
         (json!({ "cnf": { "jkt": "thumbprint" } }), "bound to a key"),
+        (json!({ "token_use": "id" }), "not an access token"),
+        (json!({ "typ": "ID" }), "not an access token"),
+        (json!({ "typ": "Refresh" }), "not an access token"),
+        (json!({ "at_hash": "digest" }), "not an access token"),
+        (json!({ "events": {} }), "not an access token"),
     ] {
         refused(&by_jwt, &provider.jwt(&by_jwt, changes.clone()), reason).await;
         let claims = provider.claims(&by_introspection, changes);

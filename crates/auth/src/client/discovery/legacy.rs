@@ -5,8 +5,10 @@ use compere_types::headers::PROTOCOL_VERSION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+use super::named_provider;
 use super::resource::Resource;
 use crate::Error;
+use crate::client::oauth::Settings;
 use crate::fetch::Fetcher;
 use crate::provider::Provider;
 
@@ -17,20 +19,22 @@ pub(super) fn resource(server: &Url) -> Resource {
 }
 
 pub(super) async fn provider(
+    settings: &Settings,
     fetcher: &Fetcher,
     server: &Url,
-    pinned: Option<&str>,
 ) -> Result<Provider, Error> {
-    if let Some(issuer) = pinned {
-        return Provider::discover(fetcher, issuer).await;
+    if let Some(issuer) = &settings.issuer {
+        return named_provider(settings, fetcher, issuer).await;
     }
     let origin = server.origin().ascii_serialization();
     let version = HeaderValue::from_static(ProtocolVersion::V2025_03_26.as_str());
     let headers = HeaderMap::from_iter([(HeaderName::from_static(PROTOCOL_VERSION), version)]);
     match Provider::find(fetcher, &origin, &headers).await? {
         // No one wrote this issuer down, so it has no one spelling.
-        Some(found) if found.issuer.strip_suffix('/') == Some(&origin) => Ok(found),
-        Some(found) => found.claiming(&origin),
+        Some(found) if found.issuer.strip_suffix('/').unwrap_or(&found.issuer) == origin => {
+            Ok(found)
+        }
+        Some(_) => named_provider(settings, fetcher, &origin).await,
         None => Ok(Provider {
             authorization_endpoint: Some(format!("{origin}/authorize")),
             token_endpoint: Some(format!("{origin}/token")),

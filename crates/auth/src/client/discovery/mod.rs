@@ -4,11 +4,15 @@ mod issuer;
 mod legacy;
 mod resource;
 
+use std::net::{IpAddr, Ipv4Addr};
+
+use compere_security::__private::{is_loopback_host, literal_address};
 use url::Url;
 
 use super::challenge::{Challenge, Scopes};
 use super::dpop::Nonce;
 use super::oauth::Settings;
+use crate::error::quote;
 use crate::fetch::Fetcher;
 use crate::provider::Provider;
 use crate::{Error, UrlPolicy};
@@ -33,18 +37,17 @@ pub(super) async fn discover(
     challenge: &Challenge,
     known: &str,
 ) -> Result<Discovered, Error> {
-    let fetcher =
-        Fetcher::new(settings.network.clone(), policy(settings, challenge), Some(server.origin()));
+    let fetcher = fetcher_for(settings, server, challenge.address);
     // A token must not travel in the clear, wherever it comes from.
     fetcher.check(&server.origin().ascii_serialization())?;
     let pinned = settings.issuer.as_deref();
     let (resource, provider) = match resource::find(&fetcher, server, challenge).await? {
         Some(resource) => {
             let issuer = issuer::choose(&resource.authorization_servers, pinned, known)?;
-            let provider = Provider::discover(&fetcher, issuer).await?;
+            let provider = named_provider(settings, &fetcher, issuer).await?;
             (resource, provider)
         }
-        None => (legacy::resource(server), legacy::provider(&fetcher, server, pinned).await?),
+        None => (legacy::resource(server), legacy::provider(settings, &fetcher, server).await?),
     };
     let scopes = resource.scopes_supported.iter().flatten().map(String::as_str);
     Ok(Discovered {
@@ -58,10 +61,44 @@ pub(super) async fn discover(
     })
 }
 
-fn policy(settings: &Settings, challenge: &Challenge) -> UrlPolicy {
-    let by_address = || challenge.address.map_or_else(UrlPolicy::public, UrlPolicy::for_server_at);
+/// The provider at the URL `named`. Its metadata must name that issuer, or the user's alias for it.
+async fn named_provider(
+    settings: &Settings,
+    fetcher: &Fetcher,
+    named: &str,
+) -> Result<Provider, Error> {
+    let found = Provider::fetch(fetcher, named).await?;
+    let is_alias = |(url, published): &(String, String)| url == named && *published == found.issuer;
+    if found.issuer == named || settings.issuer_aliases.iter().any(is_alias) {
+        return Ok(found);
+    }
+    let named = quote(named);
+    let published = quote(&found.issuer);
+    Err(Error::Discovery(format!(
+        "the metadata of {named} names another issuer, {published}. The two must be the same, down to a \
+         last slash. If you trust both as one provider, set `issuer_alias({named:?}, {published:?})`."
+    )))
+}
+
+/// The provider whose metadata has named `issuer` before.
+pub(super) async fn known_provider(
+    settings: &Settings,
+    fetcher: &Fetcher,
+    issuer: &str,
+) -> Result<Provider, Error> {
+    let alias = settings.issuer_aliases.iter().find(|(_, published)| published == issuer);
+    named_provider(settings, fetcher, alias.map_or(issuer, |(url, _)| url)).await
+}
+
+/// For the URLs that `server` names. `address` is where it has answered from, if that is known.
+pub(super) fn fetcher_for(settings: &Settings, server: &Url, address: Option<IpAddr>) -> Fetcher {
+    let host = server.host_str().unwrap_or_default();
+    let loopback = is_loopback_host(host).then_some(Ipv4Addr::LOCALHOST.into());
+    let address = address.or(literal_address(host)).or(loopback);
+    let by_address = || address.map_or_else(UrlPolicy::public, UrlPolicy::for_server_at);
     let policy = settings.policy.clone().unwrap_or_else(by_address);
     // The user's own word for a provider is not the server's.
     let pinned = settings.issuer.as_ref().and_then(|issuer| Url::parse(issuer).ok());
-    pinned.iter().filter_map(Url::host_str).fold(policy, UrlPolicy::allow_host)
+    let policy = pinned.iter().filter_map(Url::host_str).fold(policy, UrlPolicy::allow_host);
+    Fetcher::new(settings.network.clone(), policy, Some(server.origin()))
 }

@@ -21,13 +21,13 @@ impl Flow<'_> {
         let last = self.record.client.as_ref().map(|client| &*client.redirect_uri);
         let visit = login.prepare(last).await?;
         let redirect_uri = visit.redirect_uri().to_owned();
-        let client_id = self.client_id(app_name, &redirect_uri).await?;
         // Alone, it would take the place of the provider's default scopes.
         if !self.record.scopes.is_empty()
             && lists(provider.scopes_supported.as_deref(), OFFLINE_ACCESS)
         {
             self.record.scopes.insert(OFFLINE_ACCESS.into());
         }
+        let client_id = self.client_id(app_name, &redirect_uri).await?;
 
         let state = jose::random();
         let verifier = jose::random();
@@ -40,12 +40,16 @@ impl Flow<'_> {
             ("code_challenge_method", "S256".into()),
         ];
         query.extend(self.resource().into_iter().chain(self.scope()));
-        // OpenID Connect ignores `offline_access` without this.
-        if self.record.scopes.contains(OFFLINE_ACCESS) {
-            query.push(("prompt", "consent".into()));
-        }
         if let Some(key) = &self.record.dpop_key {
             query.push(("dpop_jkt", key.thumbprint()?));
+        }
+        self.add_own_parameters(&mut query);
+        // OpenID Connect ignores `offline_access` without this.
+        if self.record.scopes.contains(OFFLINE_ACCESS)
+            && self.settings.prompts_for_consent
+            && query.iter().all(|(name, _)| *name != "prompt")
+        {
+            query.push(("prompt", "consent".into()));
         }
         page.query_pairs_mut().extend_pairs(query);
 
@@ -69,10 +73,13 @@ impl Flow<'_> {
     async fn page(&self) -> Result<Url, Error> {
         let provider = &self.found.provider;
         let fetcher = &self.found.fetcher;
-        if !lists(provider.code_challenge_methods_supported.as_deref(), "S256") {
+        let methods = provider.code_challenge_methods_supported.as_deref();
+        let is_assumed = methods.is_none() && self.settings.assumes_pkce;
+        if !lists(methods, "S256") && !is_assumed {
             return Err(Error::Discovery(format!(
                 "{} does not offer PKCE, without which a login can be stolen. Its metadata must \
-                 have S256 in `code_challenge_methods_supported`.",
+                 have S256 in `code_challenge_methods_supported`. If it lacks that key, and you know that the \
+                 provider checks PKCE, set `dangerously_assume_pkce`.",
                 quote(&provider.issuer)
             )));
         }
@@ -86,9 +93,13 @@ impl Flow<'_> {
         if let Some(credentials) = &self.settings.credentials {
             return Ok(credentials.id.clone());
         }
-        let client = match self.record.client.take().filter(|client| client.serves(redirect_uri)) {
+        let scopes = &self.record.scopes;
+        let client = match self.record.client.take().filter(|it| it.serves(redirect_uri, scopes)) {
             Some(client) => client,
-            None => Registration::obtain(self.settings, self.found, app_name, redirect_uri).await?,
+            None => {
+                Registration::obtain(self.settings, self.found, app_name, redirect_uri, scopes)
+                    .await?
+            }
         };
         Ok(self.record.client.insert(client).credentials().id)
     }

@@ -82,7 +82,16 @@ impl Flow<'_> {
             dpop: self.record.dpop_key.as_ref().map(|key| (key, provider_nonce)),
         };
         form.extend(self.resource());
+        if !self.settings.grant.needs_a_person() {
+            self.add_own_parameters(&mut form);
+        }
         endpoint.request(step, form).await
+    }
+
+    fn add_own_parameters(&self, form: &mut Form) {
+        let mut own = self.settings.parameters.clone();
+        own.retain(|(name, _)| form.iter().all(|(taken, _)| taken != name));
+        form.extend(own);
     }
 
     fn token_url(&self) -> Result<&str, Error> {
