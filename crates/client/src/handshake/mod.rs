@@ -3,30 +3,27 @@
 //! The probe is `server/discover`. Old servers meet it with any error, with silence, or by exiting,
 //! so only a modern answer counts as proof. Anything else leads to `initialize`.
 
+mod legacy;
+
 use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use compere_transport::__private::status_hides_era;
 use compere_transport::tolerance::{self, Quirk};
 use compere_transport::{Connect, Exchange, Hints};
 use compere_types::jsonrpc::{Message, Notification, Params, Request};
-use compere_types::methods::{Discover, Initialize, Initialized, Method, SetLogLevel};
+use compere_types::methods::{Discover, Initialized, Method};
 use compere_types::{
-    ClientCapabilities, DiscoverResult, Empty, ErrorCode, ErrorObject, Feature, InitializeParams,
-    InitializeResult, LogLevel, ProtocolVersion, RawJson, RequestId, SetLogLevelParams, TreeLimit,
+    DiscoverResult, Empty, ErrorCode, ErrorObject, LogLevel, ProtocolVersion, RawJson, TreeLimit,
     Versions, meta,
 };
 use futures_util::StreamExt;
-use tokio::sync::oneshot;
 
 use crate::TimeLimit;
 use crate::builder::Settings;
 use crate::link::{Link, ServerFacts, modern_meta};
 use crate::{Error, undecodable};
-
-const LOG_LEVEL_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) async fn connect(
     connector: &dyn Connect,
@@ -67,29 +64,11 @@ pub(crate) async fn connect(
         if let Some(level) = log_level
             && link.server.keeps_log_level()
         {
-            set_log_level(&link, level).await;
+            legacy::set_log_level(&link, level).await;
         }
         Ok(link)
     };
     pauses.timeout(after, connect).await.ok_or_else(late)?
-}
-
-/// Some servers declare logging and never answer this, so connecting waits only briefly for it.
-async fn set_log_level(link: &Link, level: LogLevel) {
-    let params = Params::encode(&SetLogLevelParams::new(level)).unwrap_or_default();
-    let request = Request::new("set-level", SetLogLevel::NAME, params);
-    let exchange = link.exchange.clone();
-    let version = link.server.version;
-    let (done, is_done) = oneshot::channel::<()>();
-    link.spawn(async move {
-        if let Err(error) = ask(&*exchange, request, version).await {
-            tracing::warn!(%error, "The server did not take the log level");
-        }
-        drop(done);
-    });
-    if tokio::time::timeout(LOG_LEVEL_WAIT, is_done).await.is_err() {
-        Quirk::LogLevelIgnored.report(format_args!("after {LOG_LEVEL_WAIT:?}"));
-    }
 }
 
 fn preferred_legacy(settings: &Settings, versions: Versions) -> Option<ProtocolVersion> {
@@ -280,72 +259,6 @@ impl Handshake<'_> {
         })
     }
 
-    async fn initialize(&self, wish: ProtocolVersion) -> Result<ServerFacts, Error> {
-        let capabilities = &self.settings.capabilities;
-        let mut answer = self.send_initialize(0.into(), wish, capabilities.clone()).await;
-        if let Err(refusal) = &answer
-            && let Some(other) = self.second_wish(wish, refusal)
-            && let Ok(result) = self
-                .send_initialize(
-                    "initialize-again".into(),
-                    other,
-                    capabilities_at(other, capabilities),
-                )
-                .await
-        {
-            Quirk::HandshakeRefused.report(refusal);
-            answer = Ok(result);
-        }
-        let json = match answer {
-            Err(Error::Protocol(error)) if error.code == ErrorCode::UNSUPPORTED_VERSION => {
-                return Err(self.no_common(&format!("answered: {error}")));
-            }
-            json => json?,
-        };
-        let result: InitializeResult =
-            tolerance::decode(&json, TreeLimit::RESULT).map_err(undecodable)?;
-        let version =
-            self.best([result.protocol_version.as_str()]).filter(|version| !version.is_modern());
-        let chosen = compere_types::excerpt(&result.protocol_version);
-        Ok(ServerFacts {
-            version: version.ok_or_else(|| self.no_common(&format!("chose {chosen:?}")))?,
-            info: Some(result.server_info),
-            capabilities: result.capabilities,
-            instructions: result.instructions,
-            result: json.clone(),
-        })
-    }
-
-    async fn send_initialize(
-        &self,
-        id: RequestId,
-        wish: ProtocolVersion,
-        capabilities: ClientCapabilities,
-    ) -> Result<RawJson, Error> {
-        let params = InitializeParams::new(wish.as_str(), capabilities, self.settings.info.clone());
-        let request =
-            Request::new(id, Initialize::NAME, Params::encode(&params).unwrap_or_default());
-        ask(self.exchange, request, wish).await
-    }
-
-    /// The revision to try after `wish` got `refusal`, though a server should have offered one.
-    fn second_wish(&self, wish: ProtocolVersion, refusal: &Error) -> Option<ProtocolVersion> {
-        let may_be_about_capabilities = match refusal {
-            Error::Protocol(error) if error.detail("supported").is_some() => {
-                let older = supported(error).filter_map(ProtocolVersion::named);
-                return older.filter(|it| *it < wish && self.versions.contains(*it)).max();
-            }
-            Error::Protocol(error) => !error.code.is_modern(),
-            Error::Status { status, .. } => matches!(status, 400 | 500),
-            _ => false,
-        };
-        // Java servers before 0.17.1 refuse a key that they do not know, such as `elicitation.form`.
-        let older = wish.min(ProtocolVersion::V2025_06_18);
-        let all = &self.settings.capabilities;
-        let would_differ = self.versions.contains(older) && capabilities_at(older, all) != *all;
-        (may_be_about_capabilities && would_differ).then_some(older)
-    }
-
     fn best<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Option<ProtocolVersion> {
         names
             .into_iter()
@@ -367,24 +280,6 @@ impl Handshake<'_> {
 fn supported(error: &ErrorObject) -> impl Iterator<Item = &str> {
     let names = error.detail("supported").and_then(|list| list.as_array());
     names.into_iter().flatten().filter_map(|name| name.as_str())
-}
-
-/// `all`, without the keys that `version` does not have. Before those, `elicitation` meant forms.
-fn capabilities_at(version: ProtocolVersion, all: &ClientCapabilities) -> ClientCapabilities {
-    let mut capabilities = all.clone();
-    if version.has(Feature::RichForms) {
-        return capabilities;
-    }
-    for (name, is_declared) in
-        [("elicitation", all.form_elicitation()), ("sampling", all.sampling())]
-    {
-        if is_declared {
-            capabilities.0.insert(name.into(), serde_json::json!({}));
-        } else {
-            capabilities.0.shift_remove(name);
-        }
-    }
-    capabilities
 }
 
 /// One request that comes before any handler can run.
