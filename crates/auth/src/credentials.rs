@@ -33,7 +33,7 @@ enum Proof {
 }
 
 /// The fields of a form. They hold secrets.
-pub(crate) type Form = Vec<(&'static str, String)>;
+pub(crate) type Form<'a> = Vec<(&'a str, String)>;
 
 impl Credentials {
     /// A client that cannot keep a secret, such as a program on a user's machine.
@@ -94,7 +94,7 @@ impl Credentials {
         &self,
         issuer: &str,
         methods: Option<&[String]>,
-        form: &mut Form,
+        form: &mut Form<'_>,
         headers: &mut HeaderMap,
     ) -> Result<(), Error> {
         let only = |method| lists(methods, method) && !lists(methods, BASIC);
@@ -149,7 +149,7 @@ pub(crate) fn secret_header(text: String) -> Option<HeaderValue> {
 }
 
 /// The body for `form`, whose type is added to `headers`.
-pub(crate) fn encode_form(form: &Form, headers: &mut HeaderMap) -> String {
+pub(crate) fn encode_form(form: &Form<'_>, headers: &mut HeaderMap) -> String {
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
     form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish()
 }

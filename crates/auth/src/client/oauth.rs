@@ -13,7 +13,6 @@ use url::Url;
 use super::grant::Grant;
 use super::session::Session;
 use super::{Audience, IdentityProvider, Login, MemoryStore, TokenStore, hook};
-use crate::credentials::Form;
 use crate::fetch::Network;
 use crate::{BoxError, Credentials, Error, UrlPolicy, lock};
 
@@ -38,7 +37,7 @@ pub(super) struct Settings {
     /// Pairs of a provider's URL and the other issuer that its metadata may name.
     pub(super) issuer_aliases: Vec<(String, String)>,
     pub(super) scopes: Vec<String>,
-    pub(super) parameters: Form,
+    pub(super) parameters: Vec<(String, String)>,
     pub(super) assumes_pkce: bool,
     pub(super) prompts_for_consent: bool,
     pub(super) store: Arc<dyn TokenStore>,
@@ -163,8 +162,8 @@ impl OAuth {
     /// Adds a parameter of the provider's own, such as `audience`, to the request that starts a grant: the
     /// login page's URL, or a machine's request for a token. It never replaces one of the protocol's.
     #[must_use]
-    pub fn parameter(self, name: &'static str, value: impl Into<String>) -> Self {
-        self.with(|settings| settings.parameters.push((name, value.into())))
+    pub fn parameter(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.with(|settings| settings.parameters.push((name.into(), value.into())))
     }
 
     /// Leaves out `prompt=consent`, which OpenID Connect wants beside `offline_access`. It locks users out
@@ -235,9 +234,26 @@ impl OAuth {
     /// # Errors
     /// If `url` is not a URL, or the store fails.
     pub async fn log_out(&self, url: &str) -> Result<(), Error> {
-        let url = Url::parse(url.trim())
-            .map_err(|_| Error::Setup("`log_out` needs the server's whole URL".into()))?;
-        self.session(&url).forget().await
+        self.session(&server_url(url)?).forget().await?;
+        Ok(())
+    }
+
+    /// Does as [`log_out`](Self::log_out) for every login to `url` in the store, whichever grant and
+    /// client made it, and gives their number.
+    ///
+    /// The store has no secret of a client that was registered beforehand. So a provider may refuse
+    /// to revoke that client's tokens, unless this value has its [`credentials`](Self::credentials).
+    ///
+    /// # Errors
+    /// If `url` is not a URL, or the store fails or cannot [list its keys](TokenStore::keys).
+    pub async fn log_out_all(&self, url: &str) -> Result<usize, Error> {
+        let own = self.session(&server_url(url)?);
+        let others = own.others_in_store().await?;
+        let mut logins = usize::from(own.forget().await?);
+        for other in others {
+            logins += usize::from(other.forget().await?);
+        }
+        Ok(logins)
     }
 
     pub(super) fn session(&self, server: &Url) -> Arc<Session> {
@@ -254,6 +270,11 @@ impl OAuth {
         change(Arc::make_mut(&mut self.settings));
         Self { sessions: Arc::default(), ..self }
     }
+}
+
+fn server_url(url: &str) -> Result<Url, Error> {
+    Url::parse(url.trim())
+        .map_err(|_| Error::Setup("`log_out` needs the server's whole URL".into()))
 }
 
 impl fmt::Debug for OAuth {

@@ -14,7 +14,7 @@ use super::dpop::Nonce;
 use super::grant::Grant;
 use super::oauth::Settings;
 use super::{Record, StoreLock};
-use crate::{BoxError, Error, lock};
+use crate::{BoxError, Credentials, Error, lock};
 
 /// How long a store may take, on top of any login that holds its lock.
 const STORE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -61,11 +61,34 @@ impl Session {
             (None, Grant::Code { app_name, .. }) => app_name,
             (None, _) => "",
         };
-        let origin = server.origin().ascii_serialization();
-        let rest = &server[Position::BeforePath..Position::AfterQuery];
-        let key = format!("{origin}{rest} {} {who}", settings.grant.name()).trim_end().into();
+        let key = format!("{}{} {who}", key_prefix(&server), settings.grant.name());
+        Self::with_key(settings, server, key.trim_end().into())
+    }
+
+    fn with_key(settings: Arc<Settings>, server: Url, key: String) -> Self {
         let (server_nonce, state, gate) = Default::default();
         Self { settings, server, server_nonce, state, key, gate }
+    }
+
+    /// The sessions that other grants and clients have stored for this server. They can only be forgotten.
+    pub(super) async fn others_in_store(&self) -> Result<Vec<Self>, Error> {
+        let prefix = key_prefix(&self.server);
+        let mut others = Vec::new();
+        for key in within(STORE_TIMEOUT, self.settings.store.keys()).await? {
+            let Some(grant_and_client) = key.strip_prefix(&prefix) else { continue };
+            if key == self.key {
+                continue;
+            }
+            // Where the key has an app's name and not a client id, the record has a registration,
+            // which is used in place of these credentials.
+            let client_id = grant_and_client.split_once(' ').map(|(_, id)| id);
+            let mut settings = Settings::clone(&self.settings);
+            if settings.credentials.as_ref().map(|own| own.id.as_str()) != client_id {
+                settings.credentials = client_id.map(Credentials::public);
+            }
+            others.push(Self::with_key(Arc::new(settings), self.server.clone(), key));
+        }
+        Ok(others)
     }
 
     /// The record as this process last saw it.
@@ -100,15 +123,18 @@ impl Session {
         Ok(record)
     }
 
-    pub(super) async fn forget(&self) -> Result<(), Error> {
+    /// Revokes and removes the record, and says whether it had tokens.
+    pub(super) async fn forget(&self) -> Result<bool, Error> {
         let _turn = self.lock().await?;
         let is_unsaved = lock(&self.state).is_unsaved;
         let record = if is_unsaved { self.current().await } else { self.stored().await };
+        let had_tokens = record.as_ref().is_ok_and(|record| record.tokens.is_some());
         if let Err(error) = async { self.revoke(&*record?).await }.await {
             tracing::warn!(%error, "The tokens were not revoked, and work until they expire");
         }
         *lock(&self.state) = State { record: Some(Arc::default()), ..State::default() };
-        within(STORE_TIMEOUT, self.settings.store.save(&self.key, None)).await
+        within(STORE_TIMEOUT, self.settings.store.save(&self.key, None)).await?;
+        Ok(had_tokens)
     }
 
     pub(super) fn note_fruitless(&self, issuer: &str, challenge: &Challenge) {
@@ -136,6 +162,12 @@ impl Session {
         let record = within(STORE_TIMEOUT, self.settings.store.load(&self.key)).await?;
         Ok(Arc::new(record.unwrap_or_default()))
     }
+}
+
+/// How the keys of all the records for `server` start. The grant follows, and then the client.
+fn key_prefix(server: &Url) -> String {
+    let origin = server.origin().ascii_serialization();
+    format!("{origin}{} ", &server[Position::BeforePath..Position::AfterQuery])
 }
 
 async fn within<T>(

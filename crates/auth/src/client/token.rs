@@ -46,7 +46,11 @@ struct Issued {
 
 impl TokenEndpoint<'_> {
     /// Posts `form`. A refusal is said to be of `step`.
-    pub(super) async fn request(&self, step: &'static str, form: Form) -> Result<Tokens, Error> {
+    pub(super) async fn request(
+        &self,
+        step: &'static str,
+        form: Form<'_>,
+    ) -> Result<Tokens, Error> {
         let mut may_retry = true;
         let mut repeats_id = false;
         loop {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use compere::auth::{FileStore, Record, TokenStore};
+use compere::auth::{Credentials, FileStore, MemoryStore, OAuth, Record, TokenStore};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -110,4 +110,42 @@ async fn an_expiry_is_stored_as_a_date_and_not_as_a_lifetime() {
     let record = stored["records"].as_object().unwrap().values().next().unwrap();
     let expiry = record["tokens"]["expires_at"].as_u64().unwrap();
     assert!((before + 3600..=now() + 3600).contains(&expiry), "{expiry}");
+}
+
+#[tokio::test]
+async fn logging_out_of_all_revokes_every_login_to_one_server_and_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    log_out_of_all(FileStore::new(folder.path().join("tokens.json"))).await;
+    log_out_of_all(MemoryStore::new()).await;
+}
+
+async fn log_out_of_all(store: impl TokenStore + Clone) {
+    let (provider, url) = stage().await;
+    provider.books().metadata = json!({
+        "revocation_endpoint": format!("{}/revoke", provider.issuer),
+        "token_endpoint_auth_methods_supported": ["client_secret_post"],
+    });
+    provider.answer("/revoke", 200, "");
+    let job = Credentials::secret("job", "job-secret");
+    for oauth in [
+        user(),
+        user().credentials(Credentials::public("desktop app")),
+        OAuth::client_credentials(job.clone()),
+    ] {
+        connect(&url, &oauth.store(store.clone())).await.unwrap();
+    }
+    let neighbour = format!("{url}2 login Test host");
+    store.save(&neighbour, Some(&Record::default())).await.unwrap();
+
+    let oauth = user().credentials(job).store(store.clone());
+    assert_eq!(oauth.log_out_all(&url).await.unwrap(), 3);
+    assert_eq!(store.keys().await.unwrap(), [neighbour]);
+    let mut clients = Vec::new();
+    for sent in provider.seen("/revoke") {
+        let id = sent["client_id"].as_str().unwrap().trim_end_matches(char::is_numeric);
+        clients.push(format!("{id}:{}", sent["client_secret"].as_str().unwrap_or_default()));
+    }
+    clients.sort();
+    assert_eq!(clients, ["client-:", "client-:", "desktop app:", "desktop app:", "job:job-secret"]);
+    assert_eq!(oauth.log_out_all(&url).await.unwrap(), 0);
 }

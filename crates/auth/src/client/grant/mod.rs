@@ -67,7 +67,11 @@ impl Flow<'_> {
     }
 
     /// Posts `form` to the server's provider, with the resource and this client's proofs.
-    async fn request(&self, step: &'static str, mut form: Form) -> Result<Tokens, Error> {
+    async fn request<'a>(
+        &'a self,
+        step: &'static str,
+        mut form: Form<'a>,
+    ) -> Result<Tokens, Error> {
         let Discovered { provider, fetcher, provider_nonce, .. } = self.found;
         let registered = self.record.client.as_ref();
         let own = registered.map(Registration::credentials);
@@ -88,10 +92,13 @@ impl Flow<'_> {
         endpoint.request(step, form).await
     }
 
-    fn add_own_parameters(&self, form: &mut Form) {
-        let mut own = self.settings.parameters.clone();
-        own.retain(|(name, _)| form.iter().all(|(taken, _)| taken != name));
-        form.extend(own);
+    fn add_own_parameters<'a>(&'a self, form: &mut Form<'a>) {
+        let taken: Vec<&str> = form.iter().map(|(name, _)| *name).collect();
+        for (name, value) in &self.settings.parameters {
+            if !taken.contains(&name.as_str()) {
+                form.push((name, value.clone()));
+            }
+        }
     }
 
     fn token_url(&self) -> Result<&str, Error> {

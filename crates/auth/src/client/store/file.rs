@@ -95,6 +95,10 @@ impl TokenStore for FileStore {
     fn lock<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<StoreLock, BoxError>> {
         Box::pin(async { Ok(Box::new(self.hold(jose::hash(key)).await?) as StoreLock) })
     }
+
+    fn keys(&self) -> BoxFuture<'_, Result<Vec<String>, BoxError>> {
+        Box::pin(self.run(|path| Ok(read(path)?.records.into_keys().collect())))
+    }
 }
 
 fn read(path: &Path) -> io::Result<Contents> {

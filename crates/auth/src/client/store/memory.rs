@@ -43,6 +43,12 @@ impl TokenStore for MemoryStore {
         let turn = lock(&self.0).entry(key.into()).or_default().turn.clone();
         Box::pin(async { Ok(Box::new(turn.lock_owned().await) as StoreLock) })
     }
+
+    fn keys(&self) -> BoxFuture<'_, Result<Vec<String>, BoxError>> {
+        let slots = lock(&self.0);
+        let filled = slots.iter().filter(|(_, slot)| slot.record.is_some());
+        Box::pin(ready(Ok(filled.map(|(key, _)| key.clone()).collect())))
+    }
 }
 
 impl fmt::Debug for MemoryStore {

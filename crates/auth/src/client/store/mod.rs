@@ -31,4 +31,10 @@ pub trait TokenStore: Send + Sync + 'static {
     /// login, since a provider that sees one refresh token twice ends the login. `load` must not
     /// wait for it.
     fn lock<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<StoreLock, BoxError>>;
+
+    /// The keys that have a record. Only [`OAuth::log_out_all`](crate::OAuth::log_out_all) needs
+    /// them, and by default this fails.
+    fn keys(&self) -> BoxFuture<'_, Result<Vec<String>, BoxError>> {
+        Box::pin(async { Err("it cannot list its logins. Implement `TokenStore::keys`.".into()) })
+    }
 }
