@@ -112,10 +112,16 @@ async fn a_list_keeps_what_it_can_and_names_what_it_leaves_out() {
         {"name":"broken","inputSchema":null}]}"#;
     let mock = answering("tools/list", page, Value::Null).await;
     let page = client().connect(&mock.url).await.unwrap().list_tools_page(None).await.unwrap();
-    let kept = json!({ "name": "odd", "inputSchema": { "type": "object" }, "annotations": { "readOnlyHint": true } });
+    let mut kept = json!({ "name": "odd", "inputSchema": { "type": "object" }, "annotations": { "readOnlyHint": true } });
+    let mut left_out = vec!["icons", "broken, of tools/list"];
+    // With serde_json's `arbitrary_precision`, no number is out of range.
+    match "1e999".parse::<Value>() {
+        Ok(number) => kept["inputSchema"]["maximum"] = number,
+        Err(_) => left_out.push("inputSchema.maximum"),
+    }
     assert_eq!(json!(page), json!({ "tools": [kept], "nextCursor": "5" }));
     let logs = logs.take();
-    for part in ["inputSchema.maximum", "icons", "broken, of tools/list"] {
+    for part in left_out {
         assert_has(&logs, part);
     }
 }
