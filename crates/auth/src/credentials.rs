@@ -22,7 +22,7 @@ pub struct Credentials {
     pub(crate) id: String,
     proof: Proof,
     key_id: Option<String>,
-    assertion_audience: Option<String>,
+    pub(crate) assertion_audience: Option<String>,
 }
 
 #[derive(Clone)]

@@ -1,4 +1,4 @@
-//! Runs the snippets of the two pages on authorization.
+//! Runs the snippets of the pages on authorization.
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/clients/logging-in.md")]
@@ -7,3 +7,7 @@ mod logging_in {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/servers/protecting.md")]
 mod protecting_a_server {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/identity-providers.md")]
+mod identity_providers {}

@@ -173,7 +173,8 @@ impl OAuth {
         self.with(|settings| settings.prompts_for_consent = false)
     }
 
-    /// Asks for these scopes as well as those that the server names.
+    /// Asks for these scopes as well as those that the server names. If one ends in `/.default`, which
+    /// Entra ID takes for all that the client may have, the server's are left out.
     #[must_use]
     pub fn scopes(self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with(|settings| settings.scopes.extend(scopes.into_iter().map(Into::into)))

@@ -5,7 +5,7 @@ use compere_security::__private::is_loopback_host;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::challenge::{Scopes, join};
@@ -14,6 +14,7 @@ use super::oauth::Settings;
 use super::token::refusal;
 use crate::credentials::{BASIC, POST};
 use crate::error::quote;
+use crate::fetch::Answer;
 use crate::provider::lists;
 use crate::{Credentials, Error, now};
 
@@ -116,9 +117,15 @@ async fn register(
             Ok(Registration { asked_scopes: Some(scopes.clone()), ..registration })
         }
         // What a server says that has no such endpoint, or keeps it for its own operators.
-        None if matches!(answer.status.as_u16(), 401 | 403..=405) => {
+        None if matches!(answer.status.as_u16(), 401 | 403..=405) || is_switched_off(&answer) => {
             Err(Error::NotRegistered { issuer: quote(&found.provider.issuer) })
         }
         None => Err(refusal("the registration", url, &answer, std::iter::empty())),
     }
+}
+
+/// Auth0 lists its endpoint even while registration is off, and then says so with a 400.
+fn is_switched_off(answer: &Answer) -> bool {
+    let body: Value = answer.json().unwrap_or_default();
+    body["message"].as_str().is_some_and(|text| text.contains("registration is disabled"))
 }

@@ -27,7 +27,15 @@ impl Session {
         let Some(url) = &provider.revocation_endpoint else { return Ok(()) };
 
         let registered = record.client.as_ref();
-        let own = registered.map(Registration::credentials);
+        let mut client =
+            registered.map(Registration::credentials).or_else(|| self.settings.credentials.clone());
+        // A provider that wants its token endpoint as an assertion's audience wants each endpoint's own URL.
+        if let Some(client) = &mut client
+            && client.assertion_audience.is_some()
+            && client.assertion_audience == provider.token_endpoint
+        {
+            client.assertion_audience = Some(url.clone());
+        }
         let method = registered.and_then(|client| client.token_endpoint_auth_method.as_ref());
         let offered = provider.token_endpoint_auth_methods_supported.as_deref();
         let methods = method.map(std::slice::from_ref).or(offered);
@@ -36,7 +44,7 @@ impl Session {
         for (kind, token) in refresh.into_iter().chain([("access_token", access_token)]) {
             let mut form = vec![("token", token.to_owned()), ("token_type_hint", kind.into())];
             let mut headers = HeaderMap::new();
-            let client = own.as_ref().or(self.settings.credentials.as_ref());
+            let client = client.as_ref();
             if let Some(client) = client {
                 client.prove(&provider.issuer, methods, &mut form, &mut headers)?;
             }
@@ -49,6 +57,8 @@ impl Session {
             match refusal("the revocation", url, &answer, secrets) {
                 // A provider of JWTs may be unable to take one back.
                 Error::Refused { code, .. } if code == "unsupported_token_type" => {}
+                // Google says this of a token that has expired, or has gone with its refresh token.
+                Error::Refused { code, .. } if code == "invalid_token" => {}
                 error => return Err(error),
             }
         }

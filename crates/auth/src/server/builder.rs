@@ -9,14 +9,16 @@ use serde_json::json;
 use url::Url;
 
 use super::protection::{Metadata, Rules};
+use super::verifier::url_fault;
 use super::{ApiKeys, Audiences, Introspection, Jwt, Protection, StaticTokens, Verifier};
 use crate::Error;
-use crate::fetch::{shown, well_known};
+use crate::fetch::{Fetcher, Network, shown, well_known};
 
 /// Makes a [`Protection`]. `HttpBuilder::protect` takes this as it is.
 pub struct ProtectionBuilder {
     rules: Rules,
     public_url: Option<String>,
+    authorization_server: Option<String>,
 }
 
 impl ProtectionBuilder {
@@ -25,11 +27,12 @@ impl ProtectionBuilder {
             verifier: Box::new(verifier),
             audiences: Audiences::default(),
             scopes: Vec::new(),
+            scope_prefix: String::new(),
             implied: Vec::new(),
             scope_maps: Vec::new(),
             metadata: None,
         };
-        Self { rules, public_url: None }
+        Self { rules, public_url: None, authorization_server: None }
     }
 
     /// Says at which URL clients reach the server. Tokens must be issued for it, and its metadata is
@@ -46,10 +49,26 @@ impl ProtectionBuilder {
         self
     }
 
+    /// Has clients log in at `url`, for a provider whose tokens name another issuer than the one that
+    /// clients must use. By default they log in at the verifier's issuer. It changes no check of a token.
+    #[must_use]
+    pub fn authorization_server(self, url: impl Into<String>) -> Self {
+        Self { authorization_server: Some(url.into()), ..self }
+    }
+
     /// Sets the scopes that every request needs. Clients ask for these when they first log in.
     #[must_use]
     pub fn scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.rules.scopes.extend(scopes.into_iter().map(Into::into));
+        self
+    }
+
+    /// Says what the provider puts before the names of this server's scopes, as Entra ID and Cognito do
+    /// with the server's URL and a slash. Clients are told to ask for the long names, a token may have
+    /// either, and the server's own code uses the short ones.
+    #[must_use]
+    pub fn scope_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.rules.scope_prefix = prefix.into();
         self
     }
 
@@ -64,7 +83,8 @@ impl ProtectionBuilder {
         self
     }
 
-    /// Also takes the strings in the claim `name` as scopes: `roles` for Entra, or `permissions` for Auth0.
+    /// Also takes the strings in the claim `name` as scopes, such as Entra ID's `roles`. They count
+    /// whichever scopes the user has allowed the client.
     #[must_use]
     pub fn scopes_from_claim(self, name: &'static str) -> Self {
         self.map_scopes(move |caller| {
@@ -87,9 +107,22 @@ impl ProtectionBuilder {
     /// # Errors
     /// Lists every setting that cannot be used.
     pub fn build(self) -> Result<Protection, Error> {
-        let Self { mut rules, public_url } = self;
+        let Self { mut rules, public_url, authorization_server } = self;
         let mut faults = rules.verifier.faults();
-        let issuers = rules.verifier.issuers();
+        let issuers = match authorization_server {
+            Some(url) => {
+                let fetcher = Fetcher::for_own_provider(Network::default());
+                faults.extend(url_fault(&fetcher, "authorization_server", &url));
+                vec![url]
+            }
+            None => rules.verifier.issuers(),
+        };
+        let prefix = &rules.scope_prefix;
+        if !prefix.is_empty() && !is_scope(prefix) {
+            faults.push(format!(
+                "`scope_prefix` cannot use {prefix:?}: a scope has no space or quote"
+            ));
+        }
         let implied = rules.implied.iter().flat_map(|(broad, narrow)| [broad, narrow]);
         faults.extend(rules.scopes.iter().chain(implied).filter(|it| !is_scope(it)).map(|scope| {
             format!("{scope:?} cannot be a scope. Give each on its own, with no space or quote")
@@ -102,7 +135,8 @@ impl ProtectionBuilder {
         match &public_url {
             Some(resource) => match resource_url(resource) {
                 Some(url) if !issuers.is_empty() => {
-                    rules.metadata = Some(metadata(resource, &url, &issuers, &rules.scopes));
+                    let scopes = rules.long_names(rules.scopes.iter().map(String::as_str));
+                    rules.metadata = Some(metadata(resource, &url, &issuers, &scopes));
                 }
                 Some(_) => {}
                 None => faults.push(format!(

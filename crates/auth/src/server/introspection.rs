@@ -1,4 +1,4 @@
-//! Opaque access tokens, which only their issuer can explain (RFC 7662).
+//! Opaque access tokens, which only their issuer can explain: by RFC 7662, or as Google does.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -7,24 +7,26 @@ use std::time::Duration;
 
 use compere_types::{JsonObject, Principal};
 use http::HeaderMap;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use reqwest::ClientBuilder;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::verifier::url_fault;
 use super::{Audiences, Rejection, Verifier, claims};
-use crate::credentials::encode_form;
+use crate::credentials::{encode_form, secret_header};
 use crate::fetch::{Fetcher, Network, unavailable};
 use crate::provider::Provider;
 use crate::{BoxFuture, Credentials, Error, jose, lock};
 
 const MOST_CACHED: usize = 10_000;
+const NOT_ACTIVE: Rejection = Rejection::Invalid("its issuer says that it is not active");
 
 /// Asks the issuer about each token. Its answer must say that the token is active, and must name
 /// this server in `aud`.
 pub struct Introspection {
     issuer: String,
-    credentials: Credentials,
+    protocol: Protocol,
     cache_for: Duration,
     fetcher: Fetcher,
     provider: OnceLock<Provider>,
@@ -32,12 +34,28 @@ pub struct Introspection {
     cache: Mutex<HashMap<String, (Instant, Principal)>>,
 }
 
+enum Protocol {
+    Rfc7662(Credentials),
+    TokenInfo,
+}
+
 impl Introspection {
     /// Takes the tokens of `issuer`, which knows this server by `credentials`.
     pub fn new(issuer: impl Into<String>, credentials: Credentials) -> Self {
+        Self::with_protocol(issuer.into(), Protocol::Rfc7662(credentials))
+    }
+
+    /// Takes the tokens of `issuer`, which explains them at a `tokeninfo` endpoint at `url`, as Google
+    /// does. Their audience is a client's id, which must be given to
+    /// [`audience`](crate::ProtectionBuilder::audience).
+    pub fn tokeninfo(issuer: impl Into<String>, url: impl Into<String>) -> Self {
+        Self::with_protocol(issuer.into(), Protocol::TokenInfo).endpoint(url)
+    }
+
+    fn with_protocol(issuer: String, protocol: Protocol) -> Self {
         Self {
-            issuer: issuer.into(),
-            credentials,
+            issuer,
+            protocol,
             cache_for: Duration::from_secs(30),
             fetcher: Fetcher::for_own_provider(Network::default()),
             provider: OnceLock::new(),
@@ -77,10 +95,18 @@ impl Introspection {
             return Ok(principal.clone());
         }
         let asked = Instant::now();
-        let answer = self.ask(token).await.map_err(Rejection::unavailable)?;
-        if answer.get("active") != Some(&Value::Bool(true)) {
-            return Err(Rejection::Invalid("its issuer says that it is not active"));
-        }
+        let (provider, url) = self.find_endpoint().await.map_err(Rejection::unavailable)?;
+        let answer = match &self.protocol {
+            Protocol::Rfc7662(credentials) => {
+                let answer = self.introspect(provider, url, credentials, token).await;
+                let answer = answer.map_err(Rejection::unavailable)?;
+                if answer.get("active") != Some(&Value::Bool(true)) {
+                    return Err(NOT_ACTIVE);
+                }
+                answer
+            }
+            Protocol::TokenInfo => self.token_info(url, token).await?,
+        };
         let principal = claims::principal(answer, &self.issuer, audiences, "aud")?;
         let mut cache = lock(&self.cache);
         if cache.len() >= MOST_CACHED {
@@ -90,7 +116,7 @@ impl Introspection {
         Ok(principal)
     }
 
-    async fn ask(&self, token: &str) -> Result<JsonObject, Error> {
+    async fn find_endpoint(&self) -> Result<(&Provider, &str), Error> {
         // Callers do not queue for this, since each would wait out all the failures before theirs.
         let provider = match self.provider.get() {
             Some(provider) => provider,
@@ -100,17 +126,54 @@ impl Introspection {
             }
         };
         let url = provider.introspection_endpoint.as_deref();
-        let url = provider.needed("introspection_endpoint", url)?;
+        Ok((provider, provider.needed("introspection_endpoint", url)?))
+    }
+
+    async fn introspect(
+        &self,
+        provider: &Provider,
+        url: &str,
+        credentials: &Credentials,
+        token: &str,
+    ) -> Result<JsonObject, Error> {
         let methods = provider.introspection_endpoint_auth_methods_supported.as_deref();
         let mut form = vec![("token", token.into()), ("token_type_hint", "access_token".into())];
         let mut headers = HeaderMap::new();
-        self.credentials.prove(&self.issuer, methods, &mut form, &mut headers)?;
+        credentials.prove(&self.issuer, methods, &mut form, &mut headers)?;
         let body = encode_form(&form, &mut headers);
         let answer = self.fetcher.post(url, headers, body).await?;
         answer.json().filter(|_| answer.status.is_success()).ok_or_else(|| {
             let status = answer.status.as_u16();
             unavailable(url, format!("HTTP {status}. Check the credentials of `Introspection`"))
         })
+    }
+
+    /// The claims of a live access token. It is sent in a header, since URLs are logged.
+    async fn token_info(&self, url: &str, token: &str) -> Result<JsonObject, Rejection> {
+        let bearer = secret_header(format!("Bearer {token}")).ok_or(NOT_ACTIVE)?;
+        // The length of an empty body is not sent by default, and a server may answer 411 without it.
+        let mut headers =
+            HeaderMap::from_iter([(AUTHORIZATION, bearer), (CONTENT_LENGTH, 0.into())]);
+        let body = encode_form(&Vec::new(), &mut headers);
+        let answer = self.fetcher.post(url, headers, body).await.map_err(Rejection::unavailable)?;
+        let status = answer.status.as_u16();
+        let mut claims: JsonObject = match (status, answer.json()) {
+            (200, Some(claims)) => claims,
+            (400 | 401, _) => return Err(NOT_ACTIVE),
+            _ => {
+                let cause = format!("HTTP {status}. Check the URL of `Introspection::tokeninfo`");
+                return Err(Rejection::unavailable(unavailable(url, cause)));
+            }
+        };
+        // The endpoint explains ID tokens too, which have no scope, and whose audience anyone may choose.
+        if !claims.contains_key("scope") {
+            return Err(Rejection::Invalid("it is not an access token"));
+        }
+        let expiry = claims.get_mut("exp").ok_or(Rejection::Invalid("it has no expiry"))?;
+        if let Some(seconds) = expiry.as_str().and_then(|text| text.parse::<u64>().ok()) {
+            *expiry = seconds.into();
+        }
+        Ok(claims)
     }
 }
 

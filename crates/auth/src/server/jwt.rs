@@ -1,6 +1,7 @@
 //! Access tokens that are signed JWTs (RFC 9068).
 
 use std::fmt;
+use std::iter::once;
 use std::sync::Arc;
 
 use compere_types::{JsonObject, Principal};
@@ -22,10 +23,22 @@ const ALGORITHMS: [&str; 9] =
 /// The signature, issuer, audience and expiry are always checked. The keys are found through the
 /// issuer's metadata when the first token comes, and are fetched again as the issuer rotates them.
 pub struct Jwt {
-    source: KeySource,
+    issuer: Issuer,
+    other_issuers: Vec<Issuer>,
     algorithms: Vec<String>,
     audience_claim: &'static str,
+}
+
+/// Each issuer has its own keys, so that none can sign for another.
+struct Issuer {
+    source: KeySource,
     keys: Keys,
+}
+
+impl Issuer {
+    fn new(issuer: String, fetcher: Arc<Fetcher>) -> Self {
+        Self { source: KeySource { issuer, url: None, fetcher }, keys: Keys::default() }
+    }
 }
 
 #[derive(Deserialize)]
@@ -40,13 +53,20 @@ impl Jwt {
     /// Takes the tokens of `issuer`, which must be written exactly as in their `iss` claim.
     pub fn new(issuer: impl Into<String>) -> Self {
         let fetcher = Arc::new(Fetcher::for_own_provider(Network::default()));
-        let source = KeySource { issuer: issuer.into(), url: None, fetcher };
         Self {
-            source,
+            issuer: Issuer::new(issuer.into(), fetcher),
+            other_issuers: Vec::new(),
             algorithms: ALGORITHMS.map(Into::into).into(),
             audience_claim: "aud",
-            keys: Keys::default(),
         }
+    }
+
+    /// Also takes the tokens of `issuer`, such as a second tenant's, by the keys that its own metadata
+    /// names. It is trusted as much as the first, and its users have other ids.
+    #[must_use]
+    pub fn also_issuer(mut self, issuer: impl Into<String>) -> Self {
+        self.other_issuers.push(Issuer::new(issuer.into(), self.issuer.source.fetcher.clone()));
+        self
     }
 
     /// Takes only these algorithms. The default is every one that has a public key; `none` and the
@@ -63,10 +83,10 @@ impl Jwt {
         Self { audience_claim: name, ..self }
     }
 
-    /// Fetches the keys from `url`, for an issuer that has no metadata.
+    /// Fetches the first issuer's keys from `url`, for one that has no metadata.
     #[must_use]
     pub fn jwks_url(mut self, url: impl Into<String>) -> Self {
-        self.source.url = Some(url.into());
+        self.issuer.source.url = Some(url.into());
         self
     }
 
@@ -77,8 +97,15 @@ impl Jwt {
         configure: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
     ) -> Self {
         let network = Network { configure: Some(Arc::new(configure)), resolver: None };
-        self.source.fetcher = Arc::new(Fetcher::for_own_provider(network));
+        let fetcher = Arc::new(Fetcher::for_own_provider(network));
+        for issuer in once(&mut self.issuer).chain(&mut self.other_issuers) {
+            issuer.source.fetcher = fetcher.clone();
+        }
         self
+    }
+
+    fn all_issuers(&self) -> impl Iterator<Item = &Issuer> {
+        once(&self.issuer).chain(&self.other_issuers)
     }
 
     async fn check(&self, token: &str, audiences: &Audiences) -> Result<Principal, Rejection> {
@@ -97,15 +124,16 @@ impl Jwt {
             return Err(Rejection::Invalid("it is not an access token"));
         }
         // Before the signature, so that another issuer's token causes no fetch.
-        if claims.get("iss").is_none_or(|named| *named != *self.source.issuer) {
-            return Err(Rejection::Invalid("it is from another issuer"));
-        }
+        let named = claims.get("iss").and_then(|named| named.as_str());
+        let issuer = self.all_issuers().find(|issuer| named == Some(&issuer.source.issuer));
+        let Issuer { source, keys } =
+            issuer.ok_or(Rejection::Invalid("it is from another issuer"))?;
         let signed = Signed { key_id: header.kid.as_deref(), algorithm, message, signature };
-        self.keys.verify(&self.source, &signed).await?;
+        keys.verify(source, &signed).await?;
         if !claims.contains_key("exp") {
             return Err(Rejection::Invalid("it has no expiry"));
         }
-        claims::principal(claims, &self.source.issuer, audiences, self.audience_claim)
+        claims::principal(claims, &source.issuer, audiences, self.audience_claim)
     }
 }
 
@@ -130,23 +158,26 @@ impl Verifier for Jwt {
     }
 
     fn issuers(&self) -> Vec<String> {
-        vec![self.source.issuer.clone()]
+        self.all_issuers().map(|issuer| issuer.source.issuer.clone()).collect()
     }
 
     fn faults(&self) -> Vec<String> {
-        let KeySource { issuer, url, fetcher } = &self.source;
+        let KeySource { issuer, url, fetcher } = &self.issuer.source;
         let url = match url {
             Some(url) => url_fault(fetcher, "jwks_url", url),
             None => url_fault(fetcher, "Jwt::new", issuer),
         };
+        let others = self.other_issuers.iter();
+        let others =
+            others.filter_map(|other| url_fault(fetcher, "also_issuer", &other.source.issuer));
         let empty = self.algorithms.is_empty().then(|| "`algorithms` needs at least one".into());
         let unknown = self.algorithms.iter().filter_map(|name| jose::asymmetric(name).err());
-        url.into_iter().chain(empty).chain(unknown).collect()
+        url.into_iter().chain(others).chain(empty).chain(unknown).collect()
     }
 }
 
 impl fmt::Debug for Jwt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Jwt").field("issuer", &self.source.issuer).finish_non_exhaustive()
+        f.debug_struct("Jwt").field("issuers", &self.issuers()).finish_non_exhaustive()
     }
 }

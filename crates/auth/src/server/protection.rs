@@ -29,6 +29,8 @@ pub(super) struct Rules {
     pub(super) verifier: Box<dyn Verifier>,
     pub(super) audiences: Audiences,
     pub(super) scopes: Vec<String>,
+    /// What the provider puts before a scope's name. It is empty for most.
+    pub(super) scope_prefix: String,
     /// Pairs of a scope and one that it implies.
     pub(super) implied: Vec<(String, String)>,
     pub(super) scope_maps: Vec<Box<ScopeMap>>,
@@ -83,16 +85,17 @@ impl Gate for Protection {
         })
     }
 
-    /// Completes the challenge of a service that knows its scopes, but not its public URL.
+    /// Completes the challenge of a service that knows its scopes, but not its public URL or its provider.
     fn amend(&self, headers: &mut HeaderMap) {
-        if let Some((challenge, metadata)) =
-            headers.get_mut(WWW_AUTHENTICATE).zip(self.0.metadata.as_ref())
-            && let Ok(text) = challenge.to_str()
-            && text.starts_with("Bearer ")
-            && !text.contains("resource_metadata=")
-            && let Ok(whole) =
-                format!("{text}, {}", parameter("resource_metadata", &metadata.url)).try_into()
-        {
+        let Some(metadata) = &self.0.metadata else { return };
+        let Some(challenge) = headers.get_mut(WWW_AUTHENTICATE) else { return };
+        let Ok(text) = challenge.to_str() else { return };
+        if !text.starts_with("Bearer ") || text.contains("resource_metadata=") {
+            return;
+        }
+        let text = self.0.with_long_scope_names(text);
+        let whole = format!("{text}, {}", parameter("resource_metadata", &metadata.url));
+        if let Ok(whole) = whole.try_into() {
             *challenge = whole;
         }
     }
@@ -117,6 +120,24 @@ fn take_token(headers: &mut HeaderMap) -> Result<String, Denial> {
 }
 
 impl Rules {
+    /// The names by which a client asks the provider for `scopes`.
+    pub(super) fn long_names<'a>(&self, scopes: impl Iterator<Item = &'a str>) -> Vec<String> {
+        let prefix = self.scope_prefix.as_str();
+        let short_names = scopes.map(|scope| scope.strip_prefix(prefix).unwrap_or(scope));
+        short_names.map(|name| format!("{prefix}{name}")).collect()
+    }
+
+    /// `challenge` with the long names in its `scope` parameter.
+    fn with_long_scope_names(&self, challenge: &str) -> String {
+        if let Some((before, rest)) = challenge.split_once(" scope=\"")
+            && let Some((scopes, after)) = rest.split_once('"')
+        {
+            let scopes = self.long_names(scopes.split_whitespace()).join(" ");
+            return format!("{before} {}{after}", parameter("scope", &scopes));
+        }
+        challenge.into()
+    }
+
     /// Completes when `token` no longer gives what `admitted` has. An outage changes nothing.
     async fn until_changed(
         self: Arc<Self>,
@@ -149,6 +170,12 @@ impl Rules {
         for map in &self.scope_maps {
             let scopes = map(&principal);
             principal = principal.with_scopes(scopes);
+        }
+        if !self.scope_prefix.is_empty() {
+            let short_names =
+                principal.scopes().filter_map(|it| it.strip_prefix(&self.scope_prefix));
+            let short_names: Vec<String> = short_names.map(Into::into).collect();
+            principal = principal.with_scopes(short_names);
         }
         while let Some((_, narrow)) = (self.implied.iter())
             .find(|(broad, narrow)| principal.has_scope(broad) && !principal.has_scope(narrow))
@@ -188,7 +215,7 @@ impl Rules {
                 return response;
             }
         };
-        let scopes = self.scopes.join(" ");
+        let scopes = self.long_names(self.scopes.iter().map(String::as_str)).join(" ");
         let parameters = [
             ("error", code),
             ("error_description", code.and(Some(&*error.message))),

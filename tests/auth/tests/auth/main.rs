@@ -10,6 +10,7 @@ mod outbound;
 mod pages;
 mod provider;
 mod provider_habits;
+mod recipes;
 mod recovery;
 mod refresh;
 mod scopes;

@@ -25,8 +25,8 @@ pub(crate) fn documented(heading: &str, actual: impl ToString) {
 #[test]
 fn every_error_in_the_pages_is_reproduced_by_a_test() {
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/auth")).unwrap();
-    let tests: String =
-        files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    let files = files.map(|file| file.unwrap().path()).filter(|path| path.is_file());
+    let tests: String = files.map(|path| std::fs::read_to_string(path).unwrap()).collect();
     let calls = tests.split("documented(").filter_map(|call| call.trim_start().strip_prefix('"'));
     let reproduced: Vec<_> = calls.filter_map(|call| call.split('"').next()).collect();
     let missing: Vec<_> = headings().filter(|heading| !reproduced.contains(heading)).collect();

@@ -167,3 +167,51 @@ async fn logging_out_revokes_both_tokens_and_forgets_them_even_if_that_fails() {
         assert_eq!(provider.seen("/authorize").len(), 2);
     }
 }
+
+#[tokio::test]
+async fn a_refresh_token_that_has_already_gone_does_not_stop_the_revocation() {
+    let (provider, url) = stage().await;
+    provider.books().metadata =
+        json!({ "revocation_endpoint": format!("{}/revoke", provider.issuer) });
+    provider.answer("/revoke", 400, json!({ "error": "invalid_token" }));
+    let oauth = user();
+    connect(&url, &oauth).await.unwrap();
+    oauth.log_out(&url).await.unwrap();
+    assert_eq!(provider.seen("/revoke").len(), 2);
+}
+
+#[tokio::test]
+async fn of_two_issuers_neither_can_sign_for_the_other() {
+    let first = Provider::start().await;
+    let second = Provider::start().await;
+    let url = serve(notes(), Jwt::new(&first.issuer).also_issuer(&second.issuer)).await;
+    for (signer, other) in [(&first, &second), (&second, &first)] {
+        assert_eq!(present(&url, &signer.jwt(&url, json!({}))).await.status, 200);
+        let forged = signer.jwt(&url, json!({ "iss": other.issuer }));
+        assert_eq!(present(&url, &forged).await.message(), "Invalid token: its signature is wrong");
+    }
+}
+
+#[tokio::test]
+async fn the_metadata_has_every_issuer_and_the_long_names_of_the_scopes() {
+    let issuers = ["https://one.example", "https://two.example"];
+    let protection = Protection::builder(Jwt::new(issuers[0]).also_issuer(issuers[1]));
+    let url = serve(notes(), protection.scope_prefix("api://notes/").scopes(["read"])).await;
+    let place = url.replace("/mcp", "/.well-known/oauth-protected-resource/mcp");
+    let metadata = Answer::to(http().get(place)).await.body;
+    assert_eq!(metadata["authorization_servers"], json!(issuers));
+    assert_eq!(metadata["scopes_supported"], json!(["api://notes/read"]));
+}
+
+#[test]
+fn a_bad_prefix_and_bad_urls_of_further_providers_are_reported_at_build() {
+    let jwt = Jwt::new("https://login.example.com").also_issuer("second-tenant");
+    let protection = Protection::builder(jwt)
+        .public_url("https://mcp.example.com/mcp")
+        .authorization_server("organizations")
+        .scope_prefix("my notes/");
+    let error = protection.build().unwrap_err().to_string();
+    for setting in ["also_issuer", "authorization_server", "scope_prefix"] {
+        assert!(error.contains(&format!("`{setting}` cannot use")), "{error}");
+    }
+}

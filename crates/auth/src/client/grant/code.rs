@@ -4,15 +4,13 @@ use std::collections::HashMap;
 
 use url::{Url, form_urlencoded};
 
-use super::Flow;
+use super::{Flow, OFFLINE_ACCESS};
 use crate::client::Login;
 use crate::client::registration::Registration;
 use crate::client::store::Tokens;
 use crate::error::quote;
 use crate::provider::{Provider, lists};
 use crate::{Error, jose};
-
-const OFFLINE_ACCESS: &str = "offline_access";
 
 impl Flow<'_> {
     pub(super) async fn log_in(&mut self, app_name: &str, login: &Login) -> Result<Tokens, Error> {
@@ -45,10 +43,10 @@ impl Flow<'_> {
         }
         self.add_own_parameters(&mut query);
         // OpenID Connect ignores `offline_access` without this.
-        if self.record.scopes.contains(OFFLINE_ACCESS)
+        let forces_consent = self.record.scopes.contains(OFFLINE_ACCESS)
             && self.settings.prompts_for_consent
-            && query.iter().all(|(name, _)| *name != "prompt")
-        {
+            && query.iter().all(|(name, _)| *name != "prompt");
+        if forces_consent {
             query.push(("prompt", "consent".into()));
         }
         page.query_pairs_mut().extend_pairs(query);
@@ -57,12 +55,22 @@ impl Flow<'_> {
         let answer =
             tokio::time::timeout(limit, visit.run(page, &state)).await.map_err(|_| {
                 Error::Login(format!(
-                    "it was not finished within {limit:?}. Try again, or raise `login_timeout`."
+                    "it was not finished within {limit:?}. Try again, or raise `login_timeout`. If the \
+                     browser showed an error, the provider may not know the redirect URI {redirect_uri}: \
+                     register one there, and pass it to `redirect_uri`."
                 ))
             })??;
+        let mut code = code(&answer, &state, provider);
+        if forces_consent
+            && let Err(Error::Refused { code, description, .. }) = &mut code
+            && matches!(code.as_str(), "access_denied" | "consent_required")
+        {
+            let advice = "If only an administrator may consent, set `omit_consent_prompt`.";
+            *description = format!("{description} {advice}").trim_start().into();
+        }
         let form = vec![
             ("grant_type", "authorization_code".into()),
-            ("code", code(&answer, &state, provider)?),
+            ("code", code?),
             ("code_verifier", verifier),
             ("redirect_uri", redirect_uri),
         ];

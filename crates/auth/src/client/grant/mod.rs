@@ -20,6 +20,7 @@ use crate::Error;
 use crate::credentials::Form;
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+const OFFLINE_ACCESS: &str = "offline_access";
 
 #[derive(Clone)]
 pub(super) enum Grant {
@@ -111,7 +112,13 @@ impl Flow<'_> {
     }
 
     fn scope(&self) -> Option<(&'static str, String)> {
-        (!self.record.scopes.is_empty()).then(|| ("scope", join(&self.record.scopes)))
+        let own = &self.settings.scopes;
+        let mut scopes = self.record.scopes.clone();
+        // This stands for all that the client may have, and Entra ID refuses it beside a named permission.
+        if own.iter().any(|scope| scope.ends_with("/.default")) {
+            scopes.retain(|scope| own.contains(scope) || scope == OFFLINE_ACCESS);
+        }
+        (!scopes.is_empty()).then(|| ("scope", join(&scopes)))
     }
 
     /// Waits for a JWT from a hook of the user's, which has as long as a person would.
