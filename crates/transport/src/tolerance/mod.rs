@@ -99,4 +99,13 @@ quirks! {
     OutputUnchecked, "output_unchecked", warn,
         "An output schema cannot be compiled, so the output was not validated.",
         "Make it a valid JSON Schema that refers to nothing outside itself.";
+    ChallengeMalformed, "challenge_malformed", debug,
+        "A `WWW-Authenticate` header breaks its grammar.",
+        "Put commas between its parameters, and double quotes around their values.";
+    ResourceMetadataOdd, "resource_metadata_odd", debug,
+        "The protected resource metadata is missing or malformed, and the provider was found all the same.",
+        "Serve RFC 9728's document, with `resource` and `authorization_servers`, where the challenge says.";
+    ProviderAnswerOdd, "provider_answer_odd", debug,
+        "An answer of the identity provider is not in OAuth's form.",
+        "Have the provider send JSON with the types that the RFCs give.";
 }
