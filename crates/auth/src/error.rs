@@ -60,7 +60,8 @@ pub enum Error {
     Refused {
         /// What was asked for, such as `the login`.
         step: &'static str,
-        /// The OAuth error, such as `access_denied`.
+        /// The OAuth error, such as `access_denied`. If the provider gave none, it is the status,
+        /// as in `HTTP 400`.
         code: String,
         /// The provider's own words, which may be none.
         description: String,

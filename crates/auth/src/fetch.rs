@@ -43,7 +43,7 @@ pub(crate) struct Fetcher {
 pub(crate) struct Answer {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
-    body: Vec<u8>,
+    pub(crate) body: Vec<u8>,
 }
 
 impl Answer {
@@ -94,19 +94,19 @@ impl Fetcher {
         Vetting { host, policy: self.policy.clone(), resolver: self.network.resolver.clone() }
     }
 
-    /// The JSON document at `url`, or `None` if something else is there, such as a 404 or a page.
-    pub(crate) async fn document<T: DeserializeOwned>(
+    /// What is served at `url`, or `None` if that is no success, such as a 404.
+    pub(crate) async fn get(
         &self,
         url: &str,
         headers: &HeaderMap,
-    ) -> Result<Option<T>, Error> {
+    ) -> Result<Option<Answer>, Error> {
         let mut url = self.check(url)?;
         for _ in 0..=MOST_REDIRECTS {
             let answer = self.send(Method::GET, &url, headers.clone(), None).await?;
             let next = answer.headers.get(LOCATION).filter(|_| answer.status.is_redirection());
             match next.and_then(|next| url.join(next.to_str().ok()?).ok()) {
                 Some(next) => url = self.check(next.as_str())?,
-                None => return Ok(answer.json().filter(|_| answer.status.is_success())),
+                None => return Ok(answer.status.is_success().then_some(answer)),
             }
         }
         Ok(None)

@@ -12,6 +12,7 @@ mod fetch;
 mod jose;
 mod provider;
 mod server;
+mod tolerance;
 
 #[cfg(feature = "client")]
 pub use client::{

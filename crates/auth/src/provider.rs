@@ -1,14 +1,15 @@
 //! Discovery of an identity provider's endpoints and abilities (RFC 8414, and OpenID Connect).
 
+use compere_transport::tolerance::Quirk;
 use http::HeaderMap;
-use serde::Deserialize;
 
 use crate::Error;
 use crate::error::quote;
-use crate::fetch::{Fetcher, shown, well_known};
+use crate::fetch::{Answer, Fetcher, shown, well_known};
+use crate::tolerance::{Fields, is_meant_as_json};
 
 /// An authorization server's metadata. URLs stay as they were written, to be compared exactly.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default)]
 #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "most of it is about logging in"))]
 pub(crate) struct Provider {
     pub(crate) issuer: String,
@@ -61,7 +62,63 @@ impl Provider {
             format!("{}/.well-known/openid-configuration", url.as_str().trim_end_matches('/')),
         ];
         places.dedup();
-        first_document(fetcher, &places, headers).await
+        // Some hosts fail on a path that they do not know, so a failure counts only if nothing is found.
+        let mut failure = None;
+        for place in &places {
+            let found = match fetcher.get(place, headers).await {
+                Ok(Some(answer)) => Self::read(place, &answer),
+                Ok(None) => Ok(None),
+                Err(error) => Err(error),
+            };
+            match found {
+                Ok(Some(provider)) => return Ok(Some(provider)),
+                Ok(None) => {}
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        failure.map_or(Ok(None), Err)
+    }
+
+    /// Gives `None` for what is not meant as metadata, such as a page that is served at any path.
+    fn read(place: &str, answer: &Answer) -> Result<Option<Self>, Error> {
+        const PKCE: &str = "code_challenge_methods_supported";
+        const ISS: &str = "authorization_response_iss_parameter_supported";
+        let unreadable = |why: &str| {
+            let place = shown(place);
+            Error::Discovery(format!("the provider's metadata at {place} cannot be read: {why}"))
+        };
+        let fields = match Fields::of(answer, Quirk::ProviderAnswerOdd, "the provider's metadata") {
+            Some(fields) => fields,
+            None if is_meant_as_json(answer) => return Err(unreadable("it is not valid JSON")),
+            None => return Ok(None),
+        };
+        if !["issuer", "token_endpoint", "jwks_uri"].iter().any(|name| fields.has(name)) {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            issuer: fields.text("issuer").ok_or_else(|| unreadable("it has no URL in `issuer`"))?,
+            authorization_endpoint: fields.text("authorization_endpoint"),
+            token_endpoint: fields.text("token_endpoint"),
+            registration_endpoint: fields.text("registration_endpoint"),
+            introspection_endpoint: fields.text("introspection_endpoint"),
+            revocation_endpoint: fields.text("revocation_endpoint"),
+            jwks_uri: fields.text("jwks_uri"),
+            scopes_supported: fields.list("scopes_supported"),
+            grant_types_supported: fields.list("grant_types_supported"),
+            token_endpoint_auth_methods_supported: fields
+                .list("token_endpoint_auth_methods_supported"),
+            introspection_endpoint_auth_methods_supported: fields
+                .list("introspection_endpoint_auth_methods_supported"),
+            client_id_metadata_document_supported: fields
+                .flag("client_id_metadata_document_supported"),
+            // These two guard a login, so a value that cannot be read has the stricter meaning.
+            code_challenge_methods_supported: fields
+                .has(PKCE)
+                .then(|| fields.list(PKCE).unwrap_or_default()),
+            authorization_response_iss_parameter_supported: fields
+                .has(ISS)
+                .then(|| fields.flag(ISS).unwrap_or(true)),
+        }))
     }
 
     pub(crate) fn claiming(self, issuer: &str) -> Result<Self, Error> {
@@ -82,21 +139,4 @@ impl Provider {
             Error::Discovery(format!("the metadata of {} has no `{name}`", quote(&self.issuer)))
         })
     }
-}
-
-/// Some hosts fail on a path that they do not know, so a failure counts only if nothing is found.
-pub(crate) async fn first_document<T: serde::de::DeserializeOwned>(
-    fetcher: &Fetcher,
-    places: &[String],
-    headers: &HeaderMap,
-) -> Result<Option<T>, Error> {
-    let mut failure = None;
-    for place in places {
-        match fetcher.document(place, headers).await {
-            Ok(Some(document)) => return Ok(Some(document)),
-            Ok(None) => {}
-            Err(error) => failure = failure.or(Some(error)),
-        }
-    }
-    failure.map_or(Ok(None), Err)
 }

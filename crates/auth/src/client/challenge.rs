@@ -1,12 +1,15 @@
 //! What a server's 401 or 403 asks for.
 
+// Declared here, since the fuzzer compiles this file apart from the crate.
+#[path = "../tolerance/header.rs"]
+mod header;
+
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use compere_types::is_scope;
 use http::StatusCode;
 use http::header::WWW_AUTHENTICATE;
-use http_auth::ChallengeParser;
 use reqwest::Response;
 
 pub(super) type Scopes = BTreeSet<String>;
@@ -22,6 +25,9 @@ pub(super) struct Challenge {
     /// Where the server turned out to be.
     pub(super) address: Option<IpAddr>,
     pub(super) description: Option<String>,
+    /// Whether a header has the scheme `Bearer` or `DPoP`.
+    takes_tokens: bool,
+    says_token_is_invalid: bool,
 }
 
 impl Challenge {
@@ -31,28 +37,48 @@ impl Challenge {
         if !matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             return None;
         }
+        let challenge = Self::read(response, address);
+        (status == StatusCode::UNAUTHORIZED || challenge.is_step_up).then_some(challenge)
+    }
+
+    /// The challenge in a 403 that can only mean 401: it asks for a token where no live one was sent, or
+    /// says that the token is invalid.
+    pub(super) fn of_mistaken_403(
+        response: &Response,
+        address: Option<IpAddr>,
+        had_live_token: bool,
+    ) -> Option<Self> {
+        if response.status() != StatusCode::FORBIDDEN {
+            return None;
+        }
+        let challenge = Self::read(response, address);
+        let lacks_token = challenge.takes_tokens && !had_live_token;
+        if !lacks_token && !challenge.says_token_is_invalid {
+            return None;
+        }
+        header::report_wrong_status();
+        Some(challenge)
+    }
+
+    fn read(response: &Response, address: Option<IpAddr>) -> Self {
         let mut challenge = Self { address, ..Self::default() };
         let mut has_bearer = false;
-        let mut has_dpop = false;
         let headers = response.headers().get_all(WWW_AUTHENTICATE).iter();
-        let headers: Vec<_> = headers.map(|header| tidy(header.as_bytes())).collect();
-        for offer in headers.iter().flat_map(|text| ChallengeParser::new(text).flatten()) {
-            match &*offer.scheme.to_ascii_lowercase() {
-                "bearer" => has_bearer = true,
-                "dpop" => has_dpop = true,
-                _ => continue,
-            }
-            for (name, value) in offer.params {
-                challenge.note(&name.to_ascii_lowercase(), value.to_unescaped());
+        for offer in headers.flat_map(|value| header::token_offers(value.as_bytes())) {
+            challenge.takes_tokens = true;
+            has_bearer |= offer.scheme == "bearer";
+            for (name, value) in offer.parameters {
+                challenge.note(&name, value);
             }
         }
-        challenge.is_dpop_only = has_dpop && !has_bearer;
-        (status == StatusCode::UNAUTHORIZED || challenge.is_step_up).then_some(challenge)
+        challenge.is_dpop_only = challenge.takes_tokens && !has_bearer;
+        challenge
     }
 
     fn note(&mut self, name: &str, value: String) {
         match (name, &*value) {
             ("error", "insufficient_scope") => self.is_step_up = true,
+            ("error", "invalid_token") => self.says_token_is_invalid = true,
             ("error", "use_dpop_nonce") => self.wants_nonce = true,
             ("error_description", _) => self.description = Some(value),
             ("resource_metadata", _) => self.metadata_url = Some(value),
@@ -60,11 +86,6 @@ impl Challenge {
             _ => {}
         }
     }
-}
-
-/// The parser stops at text outside ASCII, such as a description in the user's language.
-fn tidy(header: &[u8]) -> String {
-    String::from_utf8_lossy(header).replace(|c: char| !c.is_ascii(), "?")
 }
 
 /// Those of a server's `names` that can be scopes. They are stored, so their number has a limit.

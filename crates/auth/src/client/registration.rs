@@ -11,14 +11,18 @@ use url::Url;
 use super::challenge::{Scopes, join};
 use super::discovery::Discovered;
 use super::oauth::Settings;
-use super::token::refusal;
+use super::store::Record;
+use super::token::{refusal, success, unreadable};
 use crate::credentials::{BASIC, POST};
 use crate::error::quote;
 use crate::fetch::Answer;
 use crate::provider::lists;
 use crate::{Credentials, Error, now};
 
-/// The provider's answer, and what is stored of it.
+/// For how many seconds after a token's expiry its client is taken to be still known.
+const STILL_KNOWN: u64 = 60 * 60;
+
+/// What is stored of the provider's answer.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Registration {
     client_id: String,
@@ -72,6 +76,20 @@ impl Registration {
     }
 }
 
+/// Whether the provider may have forgotten the client of `record`, for which a new login is about to start.
+/// It would then show an error page, and never answer.
+pub(super) fn may_be_forgotten(record: &Record, is_step_up: bool) -> bool {
+    // The refresh was refused, and providers do not agree on the error for an unknown client.
+    let Some(tokens) = &record.tokens else { return true };
+    // The server takes the token, or the provider has just refreshed it.
+    if is_step_up || tokens.refresh_token.is_some() {
+        return false;
+    }
+    let is_recent = tokens.expires_at.is_some_and(|at| now().saturating_sub(at) < STILL_KNOWN);
+    let has_just_run_out = record.is_due() && is_recent;
+    !has_just_run_out
+}
+
 fn document_url(url: &str) -> Result<&str, Error> {
     if Url::parse(url).is_ok_and(|url| url.scheme() == "https" && url.path() != "/") {
         return Ok(url);
@@ -112,16 +130,23 @@ async fn register(
     let headers =
         HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
     let answer = found.fetcher.post(url, headers, request.to_string()).await?;
-    match answer.json().filter(|_| answer.status.is_success()) {
-        Some(registration) => {
-            Ok(Registration { asked_scopes: Some(scopes.clone()), ..registration })
-        }
-        // What a server says that has no such endpoint, or keeps it for its own operators.
-        None if matches!(answer.status.as_u16(), 401 | 403..=405) || is_switched_off(&answer) => {
-            Err(Error::NotRegistered { issuer: quote(&found.provider.issuer) })
-        }
-        None => Err(refusal("the registration", url, &answer, std::iter::empty())),
+    if let Some(fields) = success(&answer, "the registration", "client_id") {
+        return Ok(Registration {
+            client_id: fields.text("client_id").ok_or_else(|| unreadable(url, "client_id"))?,
+            client_secret: fields.text("client_secret"),
+            client_secret_expires_at: fields
+                .seconds("client_secret_expires_at")
+                .map(|at| at as u64),
+            token_endpoint_auth_method: fields.text("token_endpoint_auth_method"),
+            redirect_uri: redirect_uri.into(),
+            asked_scopes: Some(scopes.clone()),
+        });
     }
+    // What a server says that has no such endpoint, or keeps it for its own operators.
+    if matches!(answer.status.as_u16(), 401 | 403..=405) || is_switched_off(&answer) {
+        return Err(Error::NotRegistered { issuer: quote(&found.provider.issuer) });
+    }
+    Err(refusal("the registration", url, &answer, std::iter::empty()))
 }
 
 /// Auth0 lists its endpoint even while registration is off, and then says so with a 400.

@@ -10,6 +10,7 @@ use super::challenge::{Challenge, join};
 use super::discovery::{Discovered, discover};
 use super::dpop::DpopKey;
 use super::grant::{Flow, Grant};
+use super::registration::may_be_forgotten;
 use super::session::{Session, Turn};
 use super::token::redact;
 use crate::error::quote;
@@ -146,7 +147,8 @@ impl Session {
         if record.dpop_key.is_none() && (settings.wants_dpop || found.needs_dpop) {
             record.dpop_key = Some(DpopKey::generate()?);
         }
-        let record = self.share(Flow { settings, found, record }.grant().await)?;
+        let doubts_client = may_be_forgotten(old, challenge.is_some_and(|it| it.is_step_up));
+        let record = self.share(Flow { settings, found, record }.grant(doubts_client).await)?;
         self.save(record).await
     }
 

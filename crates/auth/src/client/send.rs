@@ -44,10 +44,10 @@ impl Session {
             let response = request.send(self.credentials(&record, request)?).await?;
             sends += 1;
             let has_nonce = self.server_nonce.note(response.headers());
-            let Some(challenge) = Challenge::of(&response, request.server_address(&response))
-            else {
-                return Ok(response);
-            };
+            let address = request.server_address(&response);
+            let challenge = Challenge::of(&response, address)
+                .or_else(|| Challenge::of_mistaken_403(&response, address, record.is_live()));
+            let Some(challenge) = challenge else { return Ok(response) };
             let refused = || rejected(&challenge, record.access_token()).into();
             if sends >= MOST_SENDS {
                 return Err(refused());

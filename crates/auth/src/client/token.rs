@@ -1,8 +1,6 @@
 //! One request to a token endpoint, whatever the grant.
 
 use http::{HeaderMap, Method};
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::challenge::scopes;
 use super::dpop::{DpopKey, Nonce};
@@ -10,6 +8,7 @@ use super::store::Tokens;
 use crate::credentials::{Form, encode_form};
 use crate::error::quote;
 use crate::fetch::{Answer, Fetcher, unavailable};
+use crate::tolerance::{Fields, answers};
 use crate::{Credentials, Error, now};
 
 /// The fields of a form that hold no secret.
@@ -30,18 +29,6 @@ pub(super) struct TokenEndpoint<'a> {
     pub(super) methods: Option<&'a [String]>,
     pub(super) client: Option<&'a Credentials>,
     pub(super) dpop: Option<(&'a DpopKey, &'a Nonce)>,
-}
-
-#[derive(Deserialize)]
-struct Issued {
-    access_token: String,
-    token_type: Option<String>,
-    refresh_token: Option<String>,
-    /// Some providers send the number as a string.
-    #[serde(default)]
-    expires_in: Value,
-    #[serde(default)]
-    scope: Value,
 }
 
 impl TokenEndpoint<'_> {
@@ -74,9 +61,9 @@ impl TokenEndpoint<'_> {
             let body = encode_form(&form, &mut headers);
             let answer = self.fetcher.post(self.url, headers, body).await?;
             let has_nonce = self.dpop.is_some_and(|(_, nonce)| nonce.note(&answer.headers));
-            let issued = answer.json::<Issued>().filter(|_| answer.status.is_success());
-            if let Some(issued) = issued.filter(Issued::is_usable) {
-                return Ok(issued.into_tokens(issued_at));
+            if let Some(fields) = success(&answer, "the token response", "access_token") {
+                let tokens = read_tokens(&fields, issued_at);
+                return tokens.ok_or_else(|| unreadable(self.url, "access_token"));
             }
             let secrets = form.iter().filter(|(name, _)| !OPEN_FIELDS.contains(name));
             let secrets = secrets.map(|(_, value)| value.as_str());
@@ -97,23 +84,34 @@ impl TokenEndpoint<'_> {
     }
 }
 
-impl Issued {
-    /// Whether the token can go in a header.
-    fn is_usable(&self) -> bool {
-        !self.access_token.is_empty() && self.access_token.bytes().all(|c| c.is_ascii_graphic())
+/// The fields of `answer`, if it is a success. One with an OAuth error and no `wanted` is not.
+pub(super) fn success(answer: &Answer, document: &'static str, wanted: &str) -> Option<Fields> {
+    if !answer.status.is_success() {
+        return None;
     }
+    let fields = answers::fields(answer, document)?;
+    let is_error = answers::error_code(&fields).is_some() && fields.text(wanted).is_none();
+    (!is_error).then_some(fields)
+}
 
-    fn into_tokens(self, issued_at: u64) -> Tokens {
-        let life = self.expires_in.as_f64().or_else(|| self.expires_in.as_str()?.parse().ok());
-        Tokens {
-            access_token: self.access_token,
-            refresh_token: self.refresh_token.filter(|token| !token.is_empty()),
-            is_bound: self.token_type.is_some_and(|kind| kind.eq_ignore_ascii_case("dpop")),
-            issued_at,
-            granted: scopes(self.scope.as_str().unwrap_or_default().split(' ')).collect(),
-            expires_at: life.filter(|it| *it > 0.0).map(|it| issued_at.saturating_add(it as u64)),
-        }
-    }
+/// The error for a success that lacks the one field which it must have.
+pub(super) fn unreadable(url: &str, wanted: &str) -> Error {
+    unavailable(url, format!("it reports success, but `{wanted}` could not be read"))
+}
+
+fn read_tokens(fields: &Fields, issued_at: u64) -> Option<Tokens> {
+    let fits_a_header = |token: &String| token.bytes().all(|c| c.is_ascii_graphic());
+    let access_token = fields.text("access_token").filter(fits_a_header)?;
+    let life = fields.seconds("expires_in").filter(|life| *life > 0.0);
+    let granted = fields.one_or_more("scope");
+    Some(Tokens {
+        access_token,
+        refresh_token: fields.text("refresh_token"),
+        is_bound: fields.text("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("dpop")),
+        issued_at,
+        granted: scopes(granted.iter().flat_map(|list| list.split(' '))).collect(),
+        expires_at: life.map(|life| issued_at.saturating_add(life as u64)),
+    })
 }
 
 /// The error for an `answer` that is not what was asked for.
@@ -123,16 +121,21 @@ pub(super) fn refusal<'a>(
     answer: &Answer,
     secrets: impl Iterator<Item = &'a str> + Clone,
 ) -> Error {
-    let body: Value = answer.json().unwrap_or_default();
-    let text = |key: &str| body[key].as_str().map(|said| quote(&redact(said, secrets.clone())));
-    match text("error") {
-        Some(code) if is_outage(&code, answer.status.is_success()) => unavailable(url, code),
-        Some(code) => Error::Refused {
-            step,
-            code,
-            description: text("error_description").unwrap_or_default(),
-        },
-        None => unavailable(url, format!("HTTP {}, with no OAuth answer", answer.status.as_u16())),
+    let status = format!("HTTP {}", answer.status.as_u16());
+    if answer.status.is_server_error() {
+        return unavailable(url, status);
+    }
+    let is_success = answer.status.is_success();
+    let fields = answers::fields(answer, "the error response");
+    let shown = |said: &str| quote(&redact(said, secrets.clone()));
+    let description = fields.as_ref().and_then(answers::explanation).map(shown).unwrap_or_default();
+    match fields.as_ref().and_then(answers::error_code).map(shown) {
+        Some(code) if is_outage(&code, is_success) => unavailable(url, code),
+        Some(code) => Error::Refused { step, code, description },
+        None if answers::is_refusal(answer, step) => {
+            Error::Refused { step, code: status, description }
+        }
+        None => unavailable(url, format!("{status}, with no OAuth answer")),
     }
 }
 

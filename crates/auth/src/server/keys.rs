@@ -138,7 +138,8 @@ impl KeySource {
                 provider.needed("jwks_uri", provider.jwks_uri.as_deref())?.to_owned()
             }
         };
-        let set: Option<KeySet> = self.fetcher.document(&url, &http::HeaderMap::new()).await?;
+        let answer = self.fetcher.get(&url, &http::HeaderMap::new()).await?;
+        let set: Option<KeySet> = answer.and_then(|answer| answer.json());
         let set = set.ok_or_else(|| unavailable(&url, "there is no key set there"))?;
         // One key of a kind that is not known must not sink the others.
         Ok(set.keys.iter().filter_map(Key::read).collect())

@@ -193,7 +193,7 @@ async fn a_403_that_names_no_scope_starts_no_login() {
     let (server, url) = naming("https://login.invalid", json!({})).await;
     server.answer("/mcp", 403, "Go away");
     assert!(failure(&url, &user()).await.contains("HTTP 403: Go away"));
-    assert_eq!(server.paths(), ["/mcp"]);
+    assert!(server.paths().iter().all(|path| path == "/mcp"));
 }
 
 #[tokio::test]

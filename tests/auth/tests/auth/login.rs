@@ -20,12 +20,6 @@ use crate::pages::documented;
 use crate::provider::Provider;
 use crate::support::*;
 
-const REDIRECT: &str = "https://host.example/back";
-
-fn web_app() -> OAuth {
-    OAuth::login("Web host", Login::custom(REDIRECT, consent))
-}
-
 #[tokio::test]
 async fn a_client_registers_logs_in_and_steps_up_in_both_eras() {
     for era in ERAS {

@@ -3,9 +3,14 @@
 mod binding;
 mod challenges;
 mod discovery;
+mod forgotten_clients;
 mod grants;
+mod log;
 mod login;
 mod network;
+mod odd_answers;
+mod odd_challenges;
+mod odd_metadata;
 mod outbound;
 mod pages;
 mod provider;

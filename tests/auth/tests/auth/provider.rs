@@ -78,6 +78,10 @@ pub(crate) struct Books {
     pub(crate) issued: Value,
     /// Paths that get this status and body in place of their usual answer.
     pub(crate) canned: HashMap<&'static str, (u16, String)>,
+    /// The `WWW-Authenticate` header of those answers.
+    pub(crate) challenge: Option<String>,
+    /// The status and body that a refresh gets in place of its usual answer.
+    pub(crate) refresh_answer: Option<(u16, &'static str)>,
     pub(crate) keys: Vec<Value>,
     /// A scope that is never granted.
     pub(crate) withheld: &'static str,
@@ -214,7 +218,13 @@ async fn handle(
     let serial = books.requests.len();
     if let Some((status, body)) = books.canned.get(uri.path()).cloned() {
         let location = (300..400).contains(&status).then(|| [("location", body.clone())]);
-        return (StatusCode::from_u16(status).unwrap(), location, body).into_response();
+        let challenge = books.challenge.clone().map(|header| [("www-authenticate", header)]);
+        return (StatusCode::from_u16(status).unwrap(), location, challenge, body).into_response();
+    }
+    if let Some((status, body)) = books.refresh_answer
+        && sent["grant_type"] == "refresh_token"
+    {
+        return (StatusCode::from_u16(status).unwrap(), body).into_response();
     }
     let answer = match uri.path() {
         "/.well-known/oauth-authorization-server" => Some(provider.metadata(books)),

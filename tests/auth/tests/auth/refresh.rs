@@ -1,7 +1,5 @@
 //! Staying logged in.
 
-use std::io::Write;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use compere::Client;
@@ -10,8 +8,8 @@ use compere::client::HttpTransport;
 use compere::types::{Change, SubscriptionFilter};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::log;
 use crate::pages::documented;
 use crate::provider::Provider;
 use crate::support::*;
@@ -103,7 +101,6 @@ async fn an_outage_keeps_the_login_and_a_refusal_starts_another_with_its_scopes(
     provider.books().grants.clear();
     text(&client, "whoami").await;
     assert_eq!(provider.seen("/authorize")[2]["scope"], "read write");
-    assert_eq!(provider.seen("/register").len(), 2, "the step-up made the second");
 }
 
 #[tokio::test]
@@ -157,27 +154,9 @@ async fn a_legacy_stream_comes_back_with_a_new_token_even_after_an_outage() {
     assert_eq!(provider.seen("/authorize").len(), 1);
 }
 
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
 #[tokio::test]
 async fn no_secret_reaches_a_log_an_error_or_debug_output_though_the_provider_repeats_it() {
-    let log = Log::default();
-    let writer = log.clone();
-    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-    // For the whole process, since tracing caches for all threads whether anyone listens.
-    subscriber.with_writer(move || writer.clone()).finish().init();
-
+    log::start();
     let (provider, url) = stage().await;
     let store = MemoryStore::new();
     let oauth: OAuth =
@@ -191,7 +170,7 @@ async fn no_secret_reaches_a_log_an_error_or_debug_output_though_the_provider_re
     provider.books().redirect = json!({ "error": "access_denied" });
     let error = client.call_tool("whoami", ()).await.unwrap_err();
 
-    let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
+    let log = log::written();
     assert!(log.contains("… may not use …"));
     let all = format!("{log} {error:?} {oauth:?} {store:?} {transport:?} {client:?}");
     assert_eq!(all.lines().find(|line| line.contains("-secret-")), None);

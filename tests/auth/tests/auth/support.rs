@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use compere::auth::reqwest::{self, redirect::Policy};
-use compere::auth::{BoxError, Jwt, Login, OAuth, Protection};
+use compere::auth::{BoxError, Jwt, Login, MemoryStore, OAuth, Protection, TokenStore};
 use compere::client::{Error, HttpTransport};
 use compere::http::{HttpBuilder, HttpService, IntoGate, Listener};
 use compere::types::ProtocolVersion;
@@ -110,6 +110,25 @@ pub(crate) async fn browse(page: String) -> Result<(), BoxError> {
 /// A user who agrees to everything.
 pub(crate) fn user() -> OAuth {
     OAuth::login("Test host", Login::loopback(browse))
+}
+
+/// The same user, at a redirect URI that never changes.
+pub(crate) fn web_app() -> OAuth {
+    OAuth::login("Web host", Login::custom("https://host.example/back", consent))
+}
+
+/// The only record in `store`.
+pub(crate) async fn stored(store: &MemoryStore) -> Value {
+    let [key] = store.keys().await.unwrap().try_into().unwrap();
+    json!(store.load(&key).await.unwrap())
+}
+
+/// Makes the token of the only record in `store` one that expired `seconds_ago`.
+pub(crate) async fn expire(store: &MemoryStore, seconds_ago: u64) {
+    let [key] = store.keys().await.unwrap().try_into().unwrap();
+    let mut record = stored(store).await;
+    record["tokens"]["expires_at"] = json!(now() - seconds_ago);
+    store.save(&key, Some(&serde_json::from_value(record).unwrap())).await.unwrap();
 }
 
 pub(crate) async fn connect(url: &str, oauth: &OAuth) -> Result<Client, Error> {

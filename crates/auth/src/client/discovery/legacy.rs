@@ -26,23 +26,36 @@ pub(super) async fn provider(
     if let Some(issuer) = &settings.issuer {
         return named_provider(settings, fetcher, issuer).await;
     }
+    if let Some(provider) = published_provider(settings, fetcher, server).await? {
+        return Ok(provider);
+    }
+    let origin = server.origin().ascii_serialization();
+    Ok(Provider {
+        authorization_endpoint: Some(format!("{origin}/authorize")),
+        token_endpoint: Some(format!("{origin}/token")),
+        registration_endpoint: Some(format!("{origin}/register")),
+        // That revision requires PKCE of every server.
+        code_challenge_methods_supported: Some(vec!["S256".into()]),
+        issuer: origin,
+        ..Provider::default()
+    })
+}
+
+/// The provider whose metadata is at the origin of `server`, if there is any.
+pub(super) async fn published_provider(
+    settings: &Settings,
+    fetcher: &Fetcher,
+    server: &Url,
+) -> Result<Option<Provider>, Error> {
     let origin = server.origin().ascii_serialization();
     let version = HeaderValue::from_static(ProtocolVersion::V2025_03_26.as_str());
     let headers = HeaderMap::from_iter([(HeaderName::from_static(PROTOCOL_VERSION), version)]);
     match Provider::find(fetcher, &origin, &headers).await? {
         // No one wrote this issuer down, so it has no one spelling.
         Some(found) if found.issuer.strip_suffix('/').unwrap_or(&found.issuer) == origin => {
-            Ok(found)
+            Ok(Some(found))
         }
-        Some(_) => named_provider(settings, fetcher, &origin).await,
-        None => Ok(Provider {
-            authorization_endpoint: Some(format!("{origin}/authorize")),
-            token_endpoint: Some(format!("{origin}/token")),
-            registration_endpoint: Some(format!("{origin}/register")),
-            // That revision requires PKCE of every server.
-            code_challenge_methods_supported: Some(vec!["S256".into()]),
-            issuer: origin,
-            ..Provider::default()
-        }),
+        Some(_) => named_provider(settings, fetcher, &origin).await.map(Some),
+        None => Ok(None),
     }
 }

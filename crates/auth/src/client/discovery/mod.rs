@@ -9,13 +9,14 @@ use std::net::{IpAddr, Ipv4Addr};
 use compere_security::__private::{is_loopback_host, literal_address};
 use url::Url;
 
+use self::resource::Metadata;
 use super::challenge::{Challenge, Scopes};
 use super::dpop::Nonce;
 use super::oauth::Settings;
 use crate::error::quote;
 use crate::fetch::Fetcher;
 use crate::provider::Provider;
-use crate::{Error, UrlPolicy};
+use crate::{Error, UrlPolicy, tolerance};
 
 /// What is known of a server's authorization.
 pub(super) struct Discovered {
@@ -42,12 +43,18 @@ pub(super) async fn discover(
     fetcher.check(&server.origin().ascii_serialization())?;
     let pinned = settings.issuer.as_deref();
     let (resource, provider) = match resource::find(&fetcher, server, challenge).await? {
-        Some(resource) => {
+        Metadata::Complete(resource) => {
             let issuer = issuer::choose(&resource.authorization_servers, pinned, known)?;
             let provider = named_provider(settings, &fetcher, issuer).await?;
             (resource, provider)
         }
-        None => (legacy::resource(server), legacy::provider(settings, &fetcher, server).await?),
+        Metadata::Faulty { resource, fault } => {
+            let provider = unnamed_provider(settings, &fetcher, server, fault).await?;
+            (resource.unwrap_or_else(|| legacy::resource(server)), provider)
+        }
+        Metadata::Absent => {
+            (legacy::resource(server), legacy::provider(settings, &fetcher, server).await?)
+        }
     };
     let scopes = resource.scopes_supported.iter().flatten().map(String::as_str);
     Ok(Discovered {
@@ -59,6 +66,29 @@ pub(super) async fn discover(
         fetcher,
         provider_nonce: Nonce::default(),
     })
+}
+
+/// The provider of a server whose metadata has `fault`: the user's, or else the server's own origin, which
+/// the server was free to name. No endpoint is guessed, since PKCE must be verified from metadata.
+async fn unnamed_provider(
+    settings: &Settings,
+    fetcher: &Fetcher,
+    server: &Url,
+    fault: Error,
+) -> Result<Provider, Error> {
+    let provider = match &settings.issuer {
+        Some(issuer) => named_provider(settings, fetcher, issuer).await?,
+        None => match legacy::published_provider(settings, fetcher, server).await {
+            Ok(Some(provider)) => provider,
+            Ok(None) => return Err(fault),
+            Err(error) => {
+                tracing::debug!(%error, "The server's origin cannot be used as its provider");
+                return Err(fault);
+            }
+        },
+    };
+    tolerance::resource::report_other_provider(settings.issuer.is_some());
+    Ok(provider)
 }
 
 /// The provider at the URL `named`. Its metadata must name that issuer, or the user's alias for it.

@@ -13,7 +13,12 @@ use crate::provider::{Provider, lists};
 use crate::{Error, jose};
 
 impl Flow<'_> {
-    pub(super) async fn log_in(&mut self, app_name: &str, login: &Login) -> Result<Tokens, Error> {
+    pub(super) async fn log_in(
+        &mut self,
+        app_name: &str,
+        login: &Login,
+        doubts_client: bool,
+    ) -> Result<Tokens, Error> {
         let provider = &self.found.provider;
         let mut page = self.page().await?;
         let last = self.record.client.as_ref().map(|client| &*client.redirect_uri);
@@ -25,7 +30,7 @@ impl Flow<'_> {
         {
             self.record.scopes.insert(OFFLINE_ACCESS.into());
         }
-        let client_id = self.client_id(app_name, &redirect_uri).await?;
+        let client_id = self.client_id(app_name, &redirect_uri, doubts_client).await?;
 
         let state = jose::random();
         let verifier = jose::random();
@@ -97,17 +102,25 @@ impl Flow<'_> {
         fetcher.check_for_browser(provider.needed("authorization_endpoint", page)?).await
     }
 
-    async fn client_id(&mut self, app_name: &str, redirect_uri: &str) -> Result<String, Error> {
+    async fn client_id(
+        &mut self,
+        app_name: &str,
+        redirect_uri: &str,
+        doubts_client: bool,
+    ) -> Result<String, Error> {
         if let Some(credentials) = &self.settings.credentials {
             return Ok(credentials.id.clone());
         }
         let scopes = &self.record.scopes;
+        let obtain =
+            || Registration::obtain(self.settings, self.found, app_name, redirect_uri, scopes);
         let client = match self.record.client.take().filter(|it| it.serves(redirect_uri, scopes)) {
-            Some(client) => client,
-            None => {
-                Registration::obtain(self.settings, self.found, app_name, redirect_uri, scopes)
-                    .await?
-            }
+            Some(old) if doubts_client => obtain().await.unwrap_or_else(|error| {
+                tracing::debug!(%error, "The client cannot register again, and tries its old id");
+                old
+            }),
+            Some(old) => old,
+            None => obtain().await?,
         };
         Ok(self.record.client.insert(client).credentials().id)
     }

@@ -53,10 +53,10 @@ pub(super) struct Flow<'a> {
 }
 
 impl Flow<'_> {
-    /// Runs the client's grant from the start.
-    pub(super) async fn grant(mut self) -> Result<Record, Error> {
+    /// Runs the client's grant from the start. With `doubts_client`, a login registers afresh if it can.
+    pub(super) async fn grant(mut self, doubts_client: bool) -> Result<Record, Error> {
         let tokens = match &self.settings.grant {
-            Grant::Code { app_name, login } => self.log_in(app_name, login).await,
+            Grant::Code { app_name, login } => self.log_in(app_name, login, doubts_client).await,
             Grant::ClientCredentials => self.client_credentials().await,
             Grant::Enterprise(identity_provider) => self.enterprise(identity_provider).await,
             Grant::Workload(assertion) => self.workload(assertion).await,
