@@ -39,7 +39,7 @@ pub(crate) fn from_file(path: &Path) -> Outcome<RawObject> {
         Some("-") => std::io::read_to_string(std::io::stdin()),
         _ => std::fs::read_to_string(path),
     };
-    let text = text.map_err(|error| unreadable(&error))?;
+    let text = text.map_err(|error| unreadable(&crate::failure::unreadable(&error)))?;
     let json = as_json(text.trim_start_matches('\u{feff}')).map_err(|error| unreadable(&error))?;
     json.members().map_err(|_| unreadable(&"it must be in braces"))
 }
@@ -109,6 +109,6 @@ pub(crate) fn each(value: &Value) -> std::slice::Iter<'_, Value> {
 }
 
 /// It stays text, so that no number loses a digit.
-fn as_json(text: &str) -> serde_json::Result<RawJson> {
+pub(crate) fn as_json(text: &str) -> serde_json::Result<RawJson> {
     serde_json::from_str::<&RawValue>(text).map(|json| RawJson::trusted(json.get().into()))
 }

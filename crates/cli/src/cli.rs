@@ -2,11 +2,11 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{bridge, doctor, install, list, new, requests};
+use crate::{bridge, doctor, install, list, logout, new, requests};
 
 /// Call, examine and bridge MCP servers.
 ///
-/// A server is a URL as the last word, or a command after `--`.
+/// A server is a URL as the last word, a command after `--`, or --config FILE --server NAME.
 #[derive(Parser)]
 #[command(
     name = "compere",
@@ -32,14 +32,16 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// List a server's tools, prompts and resources
+    /// List a server's tools, prompts and resources, or show one tool whole
     #[command(after_help = "Examples:
   compere list -- node server.js
+  compere list search -- node server.js
   compere list --config .vscode/mcp.json")]
     List(list::List),
     /// Call a tool
     #[command(after_help = "Examples:
   compere call forecast city=London days=3 -- python weather.py
+  compere call search query=rust --config .mcp.json --server docs
   compere call search --input query.json https://mcp.example.com/mcp")]
     Call(requests::Call),
     /// Read a resource
@@ -76,10 +78,26 @@ pub(crate) enum Command {
   compere install weather --host claude-desktop -- python /srv/weather.py
   compere install docs --file .vscode/mcp.json https://mcp.example.com/mcp")]
     Install(install::Install),
+    /// Take a server out of a host's config file
+    #[command(after_help = "Example:\n  compere uninstall weather --host claude-desktop")]
+    Uninstall(install::Uninstall),
+    /// Revoke and forget the tokens for a server
+    #[command(after_help = "Example:\n  compere logout https://mcp.example.com/mcp")]
+    Logout(logout::Logout),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(compere completions bash)")]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        super::Cli::command().debug_assert();
+    }
 }

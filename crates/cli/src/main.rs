@@ -5,9 +5,12 @@ mod bridge;
 mod cli;
 mod doctor;
 mod failure;
+mod flag_names;
 mod install;
 mod list;
+mod logout;
 mod new;
+mod old_tasks;
 mod payload;
 mod questions;
 mod quirks;
@@ -33,16 +36,24 @@ use crate::terminal::Out;
 const CLOSING: Duration = Duration::from_secs(8);
 
 fn main() -> ExitCode {
-    let Cli { command, json, verbose } = Cli::parse();
-    let is_logged = verbose || matches!(command, Command::Bridge(_));
+    let Cli { command, json, verbose } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return refuse(&error),
+    };
+    let is_bridge = matches!(command, Command::Bridge(_));
+    if is_bridge {
+        flag_names::use_those_of_the_bridge();
+    }
+    // Only the log tells of a token that could not be revoked.
+    let is_logged = verbose || is_bridge || matches!(command, Command::Logout(_));
     terminal::log_to_stderr(is_logged, !matches!(command, Command::Doctor(_)));
-    let out = Out { is_json: json };
+    let out = Out::new(json);
     let runtime = match tokio::runtime::Runtime::new() {
         Ok(runtime) => runtime,
-        Err(error) => return Failure::usage(format!("Cannot start: {error}")).report(out),
+        Err(error) => return Failure::usage(format!("Cannot start: {error}")).report(),
     };
     let status = runtime.block_on(async {
-        let status = run_until_stopped(command, out).await.unwrap_or_else(|it| it.report(out));
+        let status = run_until_stopped(command, out).await.unwrap_or_else(Failure::report);
         // The command's work has been dropped, so each of its connections is closing.
         let _ = tokio::time::timeout(CLOSING, compere_client::all_closed()).await;
         status
@@ -50,6 +61,19 @@ fn main() -> ExitCode {
     // This must not wait for a read of stdin, which may never return.
     runtime.shutdown_timeout(Duration::from_millis(250));
     status
+}
+
+/// Ends the program for words that do not parse, or that ask for help.
+fn refuse(error: &clap::Error) -> ExitCode {
+    let wants_json =
+        std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+    if !wants_json || !error.use_stderr() {
+        error.exit();
+    }
+    Out::new(true);
+    let text = error.to_string();
+    let first_paragraph = text.split("\n\n").next().unwrap_or_default();
+    Failure::usage(first_paragraph.trim_start_matches("error: ")).report()
 }
 
 async fn run_until_stopped(command: Command, out: Out) -> Outcome<ExitCode> {
@@ -80,6 +104,8 @@ async fn run(command: Command, out: Out, stop: Stop) -> Outcome {
         Command::Bridge(bridge) => bridge.run(stop).await,
         Command::New(new) => new.run(out),
         Command::Install(install) => install.run(out),
+        Command::Uninstall(uninstall) => uninstall.run(out),
+        Command::Logout(logout) => logout.run(out).await,
         Command::Keygen => {
             let key = BASE64_URL_SAFE_NO_PAD.encode(compere_seal::random::<32>());
             out.show(&json!({ "key": key }), &key)

@@ -4,12 +4,13 @@ use std::io::{IsTerminal, Write, stdout};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use compere_client::Error;
 use compere_types::{Content, ResourceContents};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::failure::{Failure, Outcome};
-use crate::terminal::{Out, note};
+use crate::terminal::{Out, inform, warn};
 
 /// Where a result goes.
 #[derive(Args)]
@@ -22,7 +23,12 @@ pub(crate) struct Destination {
 /// One block of a result.
 pub(crate) enum Part {
     Text(String),
-    Binary { label: String, bytes: Vec<u8> },
+    Binary {
+        label: String,
+        bytes: Vec<u8>,
+    },
+    /// What its data is said to be, though that cannot be decoded.
+    Undecodable(String),
 }
 
 impl Part {
@@ -49,14 +55,14 @@ impl Part {
             Some(bytes) => {
                 Self::Binary { label: format!("[{name}, {} bytes]", bytes.len()), bytes }
             }
-            None => Self::Text(format!("[{name}, whose data is not valid Base64]")),
+            None => Self::Undecodable(format!("[{name}, whose data is not valid Base64]")),
         }
     }
 
     /// Its text, or what it is.
     pub(crate) fn describe(&self) -> &str {
         match self {
-            Self::Text(text) | Self::Binary { label: text, .. } => text,
+            Self::Text(text) | Self::Binary { label: text, .. } | Self::Undecodable(text) => text,
         }
     }
 }
@@ -69,12 +75,27 @@ pub(crate) fn describe(parts: &[Part]) -> String {
 impl Destination {
     /// Writes `parts`, or under `--json` the `whole` result.
     pub(crate) fn write(&self, out: Out, whole: &impl Serialize, parts: &[Part]) -> Outcome {
+        let lost = parts.iter().find(|part| matches!(part, Part::Undecodable(_)));
+        if out.is_json || parts.len() > 1 || lost.is_none() {
+            self.write_what_is_sound(out, whole, parts)?;
+        }
+        match lost {
+            Some(part) if !out.is_json || self.output.is_some() => {
+                Err(Error::bad_answer(format!("it has {}. See it with --json", part.describe()))
+                    .into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn write_what_is_sound(&self, out: Out, whole: &impl Serialize, parts: &[Part]) -> Outcome {
         let mut texts = Vec::new();
         let mut binaries = Vec::new();
         for part in parts {
             match part {
                 Part::Text(text) => texts.push(text.as_str()),
                 Part::Binary { label, bytes } => binaries.push((label, bytes.as_slice())),
+                Part::Undecodable(_) => {}
             }
         }
         let text = texts.join("\n");
@@ -87,7 +108,7 @@ impl Destination {
                     for (number, (label, bytes)) in (1..).zip(&binaries) {
                         let path = numbered(path, number);
                         save(&path, bytes)?;
-                        note(&format!("Saved {label} as {}", path.display()));
+                        inform(&format!("Saved {label} as {}", path.display()));
                     }
                 }
             }
@@ -106,7 +127,7 @@ impl Destination {
         }
         if self.output.is_none() {
             for (label, _) in &binaries {
-                note(&format!("warning: {label} was not written. Save it with --output."));
+                warn(&format!("{label} was not written. Save it with --output."));
             }
         }
         print_exactly(text.as_bytes())

@@ -46,7 +46,7 @@ impl<S: Subscriber> Layer<S> for Gather {
             return;
         }
         if self.warns && *event.metadata().level() == Level::WARN {
-            crate::terminal::note(&format!("warning: {}", seen.message));
+            crate::terminal::warn(&seen.message);
         }
         all.push(seen);
     }

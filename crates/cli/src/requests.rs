@@ -1,18 +1,19 @@
 //! `call`, `read`, `prompt` and `listen`: one request each, and what it gives.
 
 use std::collections::BTreeMap;
+use std::error::Error as _;
 use std::path::PathBuf;
 
 use clap::Args;
-use compere_client::{Client, Error};
-use compere_types::{Change, JsonObject, SubscriptionFilter};
+use compere_client::{Client, Error, InvalidOutput};
+use compere_types::{CallToolResult, Change, SubscriptionFilter, ToolInfo};
 use serde_json::json;
 
-use crate::arguments;
 use crate::failure::{Failure, Outcome};
 use crate::payload::{Destination, Part, describe};
 use crate::target::{Options, no_more};
-use crate::terminal::{Out, Style, note, progress};
+use crate::terminal::{Out, Style, inform, note, progress, warn};
+use crate::{arguments, old_tasks};
 
 #[derive(Args)]
 pub(crate) struct Call {
@@ -66,22 +67,23 @@ pub(crate) struct Listen {
     server: Options,
 }
 
-/// The input schema of `tool`, if it is listed. A server need not list a tool in order to run it.
-pub(crate) async fn input_schema(client: &Client, tool: &str) -> Result<Option<JsonObject>, Error> {
+/// The tool called `name`, if it is listed. A server need not list a tool in order to run it.
+pub(crate) async fn find_tool(client: &Client, name: &str) -> Result<Option<ToolInfo>, Error> {
     let tools = match client.list_tools().await {
         Err(Error::Protocol(_)) => Vec::new(),
         tools => tools?,
     };
-    Ok(tools.into_iter().find(|it| it.name == tool).map(|it| it.input_schema))
+    Ok(tools.into_iter().find(|tool| tool.name == name))
 }
 
 impl Call {
     pub(crate) async fn run(mut self, out: Out) -> Outcome {
-        let place = self.server.place(&mut self.words)?;
+        let server = self.server.server(&mut self.words)?;
         let pairs = arguments::pairs(&self.words)?;
         let given = self.input.as_deref().map(arguments::from_file).transpose()?;
         let call = async |client: &Client| {
-            let schema = input_schema(client, &self.tool).await?.unwrap_or_default();
+            let tool = find_tool(client, &self.tool).await?;
+            let schema = tool.as_ref().map(|tool| tool.input_schema.clone()).unwrap_or_default();
             let sent = arguments::typed(given.unwrap_or_default(), pairs, &schema);
             if !self.allow_unknown_keys
                 && let Some(fault) = arguments::unknown_key(&sent, &schema)
@@ -90,44 +92,57 @@ impl Call {
                     "{fault} To send it, add --allow-unknown-keys."
                 )));
             }
-            let result = client.call_tool(&self.tool, sent).on_progress(progress).await?;
-            let mut parts: Vec<_> = result.content.iter().map(Part::of_content).collect();
-            if parts.is_empty() {
-                parts.extend(
-                    result.structured_content.as_ref().map(|it| Part::Text(it.to_string())),
-                );
-            }
-            if !result.failed() {
-                return self.destination.write(out, &result, &parts);
-            }
-            // A file or a pipe must not take a failure for the result.
-            if out.is_json {
-                out.json(&result)?;
+            let outcome = if tool.is_some_and(|tool| old_tasks::is_required_by(&tool, client)) {
+                old_tasks::call(client, &self.tool, sent, self.server.client.total_timeout()).await
             } else {
-                note(&describe(&parts));
+                client.call_tool(&self.tool, sent).on_progress(progress).await
+            };
+            // The tool has run, so its result is given, though the command fails.
+            if let Err(error) = &outcome
+                && let Some(invalid) =
+                    error.source().and_then(|it| it.downcast_ref::<InvalidOutput>())
+            {
+                self.show(&invalid.result, out)?;
             }
-            Err(Failure::SHOWN)
+            self.show(&outcome?, out)
         };
-        self.server.with_client(&place, call).await
+        server.with_client(call).await
+    }
+
+    fn show(&self, result: &CallToolResult, out: Out) -> Outcome {
+        let mut parts: Vec<_> = result.content.iter().map(Part::of_content).collect();
+        if parts.is_empty() {
+            parts.extend(result.structured_content.as_ref().map(|it| Part::Text(it.to_string())));
+        }
+        if !result.failed() {
+            return self.destination.write(out, result, &parts);
+        }
+        // A file or a pipe must not take a failure for the result.
+        if out.is_json {
+            out.json(result)?;
+        } else {
+            note(&describe(&parts));
+        }
+        Err(Failure::SHOWN)
     }
 }
 
 impl Read {
     pub(crate) async fn run(mut self, out: Out) -> Outcome {
-        let place = self.server.place(&mut self.words)?;
+        let server = self.server.server(&mut self.words)?;
         no_more(&self.words)?;
         let read = async |client: &Client| {
             let result = client.read_resource(&self.uri).on_progress(progress).await?;
             let parts: Vec<_> = result.contents.iter().map(Part::of_resource).collect();
             self.destination.write(out, &result, &parts)
         };
-        self.server.with_client(&place, read).await
+        server.with_client(read).await
     }
 }
 
 impl Prompt {
     pub(crate) async fn run(mut self, out: Out) -> Outcome {
-        let place = self.server.place(&mut self.words)?;
+        let server = self.server.server(&mut self.words)?;
         let values = BTreeMap::from_iter(arguments::pairs(&self.words)?);
         let get = async |client: &Client| {
             let result = client.get_prompt(&self.name, values).on_progress(progress).await?;
@@ -142,21 +157,21 @@ impl Prompt {
                 )
             })
         };
-        self.server.with_client(&place, get).await
+        server.with_client(get).await
     }
 }
 
 impl Listen {
     pub(crate) async fn run(mut self, out: Out) -> Outcome {
-        let place = self.server.place(&mut self.words)?;
+        let server = self.server.server(&mut self.words)?;
         let listen = async |client: &Client| {
             let filter =
                 self.words.iter().fold(SubscriptionFilter::lists(), |all, it| all.resource(it));
             let mut changes = client.listen(filter).await?;
             for uri in self.words.iter().filter(|uri| !changes.accepted().uris().contains(uri)) {
-                note(&format!("The server will not report changes to {uri}."));
+                warn(&format!("The server will not report changes to {uri}."));
             }
-            note("Listening. Ctrl-C stops.");
+            inform("Listening. Ctrl-C stops.");
             while let Some(change) = changes.next().await.transpose()? {
                 let text = match &change {
                     Change::Resource(uri) => format!("Resource updated: {uri}"),
@@ -168,8 +183,9 @@ impl Listen {
                     &text,
                 )?;
             }
+            inform("The server has ended the stream.");
             Ok(())
         };
-        self.server.with_client(&place, listen).await
+        server.with_client(listen).await
     }
 }

@@ -3,8 +3,9 @@
 use std::io::{IsTerminal, Write, stderr, stdout};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use compere_types::ProgressUpdate;
+use compere_types::{LogMessage, ProgressUpdate};
 use serde::Serialize;
+use serde_json::json;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::prelude::*;
 
@@ -14,6 +15,8 @@ const BAR_WIDTH: usize = 24;
 const CLEAR_LINE: &str = "\r\x1b[2K";
 
 static SHOWS_BAR: AtomicBool = AtomicBool::new(false);
+/// Whether `--json` was given, for the callbacks that print to stderr.
+static TELLS_IN_JSON: AtomicBool = AtomicBool::new(false);
 
 /// Standard output, as text or as JSON.
 #[derive(Clone, Copy)]
@@ -30,16 +33,19 @@ pub(crate) enum Style {
 }
 
 impl Out {
+    /// Also settles the form of errors and warnings.
+    pub(crate) fn new(is_json: bool) -> Self {
+        TELLS_IN_JSON.store(is_json, Ordering::Relaxed);
+        Self { is_json }
+    }
+
     /// Prints `value` under `--json`, and otherwise `text`.
     pub(crate) fn show(self, value: &impl Serialize, text: &str) -> Outcome {
         if self.is_json { self.json(value) } else { self.line(text) }
     }
 
     pub(crate) fn json(self, value: &impl Serialize) -> Outcome {
-        let json = serde_json::to_string(value).map_err(Failure::usage)?;
-        // Outside its strings JSON has only white space for controls, so the value stays the same.
-        let json = compere_transport::single_line(json).replace('\t', " ");
-        print(&clean(&json))
+        print(&clean(&json_line(value).map_err(Failure::usage)?))
     }
 
     pub(crate) fn line(self, text: &str) -> Outcome {
@@ -57,6 +63,11 @@ impl Out {
             print(&(head + &rest))
         }
     }
+}
+
+fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
+    // Outside its strings JSON has only white space for controls, so the value stays the same.
+    Ok(compere_transport::single_line(serde_json::to_string(value)?).replace('\t', " "))
 }
 
 fn print(line: &str) -> Outcome {
@@ -87,7 +98,29 @@ pub(crate) fn brief(text: &str) -> String {
     compere_types::excerpt(text.trim().lines().next().unwrap_or_default()).into()
 }
 
-/// Prints a line to stderr.
+/// Prints `value` to stderr under `--json`, and otherwise `text`.
+pub(crate) fn tell(value: &impl Serialize, text: &str) {
+    match json_line(value) {
+        Ok(json) if TELLS_IN_JSON.load(Ordering::Relaxed) => note(&json),
+        _ => note(text),
+    }
+}
+
+pub(crate) fn warn(text: &str) {
+    tell(&json!({ "warning": text }), &format!("warning: {text}"));
+}
+
+/// Says how the work is going.
+pub(crate) fn inform(text: &str) {
+    tell(&json!({ "note": text }), text);
+}
+
+pub(crate) fn server_log(log: LogMessage) {
+    let text = log.data.as_str().map_or_else(|| log.data.to_string(), Into::into);
+    tell(&json!({ "log": log }), &format!("{:?}: {text}", log.level));
+}
+
+/// Prints a line to stderr, for a person.
 pub(crate) fn note(text: &str) {
     prompt(&format!("{text}\n"));
 }

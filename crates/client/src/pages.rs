@@ -113,6 +113,10 @@ impl Client {
         loop {
             let cursor = listing.cursor.as_deref();
             let (page, bytes) = match self.page::<P>(cursor, options.clone()).await {
+                Err(Error::Protocol(_)) if cursor == Some("") => {
+                    Quirk::EmptyCursor.report(P::METHOD);
+                    return Ok(listing.items);
+                }
                 // The list has changed under the cursor.
                 Err(Error::Protocol(error))
                     if error.code == ErrorCode::INVALID_PARAMS

@@ -16,7 +16,7 @@ mod remote;
 mod shared;
 
 pub use cache::Cache;
-pub use config::{Config, ConfigError};
+pub use config::{Config, ConfigError, Launch, ServerEntry};
 pub use gateway::Gateway;
 pub use group::{Group, GroupBuilder, GroupCall, Listed, Listing, Problem};
 pub use model_tools::{ModelApi, ModelCall, ModelTools};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use compere_transport::tolerance::{Quirk, id_as_sent, read_frame};
+use compere_transport::tolerance::{Quirk, id_as_sent, is_made_up, read_frame};
 use compere_transport::{Cause, Error, Frame, Hints, Replies};
 use compere_types::headers::{self, encode_value};
 use compere_types::jsonrpc::{Limits, Malformed, Message, Notification, Params, Request, Response};
@@ -11,7 +11,7 @@ use compere_types::methods::{self, Cancelled, Discover, Initialize, Method};
 use compere_types::{CancelledParams, ErrorCode, RequestId, meta};
 use futures_util::{StreamExt, stream};
 use reqwest::StatusCode;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, WWW_AUTHENTICATE};
 
 use crate::endpoint::{is_event_stream, refusal};
 use crate::events::Events;
@@ -95,10 +95,20 @@ impl Call {
         };
         let has_session = headers.contains_key(headers::SESSION_ID);
         let is_probe = request.method() == Discover::NAME;
-        let handshake = self.is_handshake.then(|| request.clone());
+        let may_fall_back = self.is_handshake && self.shared.allows_old_sse;
+        let handshake = may_fall_back.then(|| request.clone());
         let endpoint = &self.shared.endpoint;
         self.is_in_flight = true;
-        let mut answer = endpoint.post(headers, Message::from(request).encode()).await?;
+        let misplaced = self.shared.misplaced.expect(&self.id);
+        let mut answer = match endpoint.post(headers, Message::from(request).encode()).await {
+            // A 401 has started a login that could not help, since it was about the session.
+            Err(Error::Other(_))
+                if has_session && Box::pin(self.shared.refuses_session()).await =>
+            {
+                return Err(self.shared.lose_session());
+            }
+            answer => answer?,
+        };
         let status = answer.status();
         if status.is_success() && self.is_handshake {
             self.shared.note_session(answer.headers());
@@ -124,6 +134,13 @@ impl Call {
             body => body?,
         };
         let parsed = answer_in(&body, endpoint.limits).await;
+        if status == StatusCode::ACCEPTED
+            && !matches!(parsed, Some(Ok(Message::Response(_))))
+            && let Some(misplaced) = misplaced
+        {
+            let ended = |_| Error::Closed("the server took the call, and never answered it".into());
+            return misplaced.await.map(Some).map_err(ended);
+        }
         let code = error_code(&parsed);
         if has_session && means_lost_session(status, code) {
             return Err(self.shared.lose_session());
@@ -138,7 +155,7 @@ impl Call {
         if !is_probe && !self.is_handshake && self.suggests_other_era(status, code) {
             // The next call connects again, and so finds out.
             self.shared.lose_session();
-        } else if status == StatusCode::BAD_REQUEST
+        } else if may_mean_lost_session(&answer)
             && has_session
             && Box::pin(self.shared.refuses_session()).await
         {
@@ -179,7 +196,9 @@ impl Call {
             let cause = match events.message().await {
                 Ok(Some(Ok(Message::Response(response)))) => {
                     if response.id.as_ref().is_none_or(|id| {
-                        *id == self.id || id_as_sent(id).as_ref() == Some(&self.id)
+                        *id == self.id
+                            || id_as_sent(id).as_ref() == Some(&self.id)
+                            || response.outcome.is_err() && is_made_up(id)
                     }) {
                         events.release();
                         return Ok(response.into());
@@ -222,6 +241,7 @@ impl Call {
 impl Drop for Call {
     /// Closing the connection cancels a modern call. A legacy one goes on until it is told.
     fn drop(&mut self) {
+        self.shared.misplaced.forget(&self.id);
         if self.is_in_flight && !self.is_modern && !self.is_handshake {
             let cancel = Notification::of::<Cancelled>(&CancelledParams::new(self.id.clone()));
             let shared = self.shared.clone();
@@ -248,6 +268,14 @@ pub(crate) fn error_code(answer: &Option<Result<Message, Malformed>>) -> Option<
 /// Some servers answer 404 for a method that they lack, in a session that is alive.
 pub(crate) fn means_lost_session(status: StatusCode, code: Option<ErrorCode>) -> bool {
     status == StatusCode::NOT_FOUND && code != Some(ErrorCode::METHOD_NOT_FOUND)
+}
+
+pub(crate) fn may_mean_lost_session(answer: &reqwest::Response) -> bool {
+    match answer.status() {
+        StatusCode::BAD_REQUEST => true,
+        StatusCode::UNAUTHORIZED => !answer.headers().contains_key(WWW_AUTHENTICATE),
+        _ => false,
+    }
 }
 
 pub(crate) fn modern_headers(

@@ -12,6 +12,8 @@ use crate::authorize::Authorization;
 use crate::cookies::Cookies;
 
 pub(crate) const EVENT_STREAM: &str = "text/event-stream";
+/// A path that is shorter than this, such as `/v1/mcp`, has no room for a key.
+const SHORTEST_KEY: usize = 10;
 
 #[derive(Clone)]
 pub(crate) struct Endpoint {
@@ -134,7 +136,7 @@ fn redirect(response: &Response) -> Option<String> {
         response.headers().get(LOCATION).filter(|_| response.status().is_redirection())?;
     let to = response.url().join(location.to_str().ok()?).ok()?;
     let path = match response.url().path().trim_end_matches('/') {
-        "" => to.path().to_owned(),
+        own if own.len() < SHORTEST_KEY => to.path().to_owned(),
         own => to.path().replace(own, "/…"),
     };
     Some(to.origin().ascii_serialization() + &path)

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use compere_transport::tolerance::read_frame;
-use compere_transport::{Error, Frame};
+use compere_transport::Error;
+use compere_transport::tolerance::{Quirk, read_frame};
 use compere_types::headers::LAST_EVENT_ID;
 use compere_types::jsonrpc::{Limits, Malformed, Message};
 use reqwest::Response;
@@ -35,8 +35,8 @@ pub(crate) struct Events {
 impl Events {
     pub(crate) fn new(response: Option<Response>, limits: Limits, is_impatient: bool) -> Self {
         let parser = Parser::new(limits.max_message_size);
-        let (messages, fruitless, resumed_from) = Default::default();
-        Self { response, parser, limits, messages, is_impatient, fruitless, resumed_from }
+        let messages = VecDeque::new();
+        Self { response, parser, limits, messages, is_impatient, fruitless: 0, resumed_from: None }
     }
 
     /// The next event on this connection, or `None` at its clean end.
@@ -59,7 +59,9 @@ impl Events {
     /// The next message on this connection, or `None` at its clean end.
     pub(crate) async fn message(&mut self) -> Result<Option<Result<Message, Malformed>>, Error> {
         while self.messages.is_empty() {
-            let Some(event) = self.event().await? else { return Ok(None) };
+            let Some(event) = self.event().await? else {
+                return Ok(self.unended_answer().await.map(Ok));
+            };
             if event.is_message() {
                 self.messages.extend(read_frame(event.data, self.limits).await.into_messages());
             }
@@ -70,6 +72,15 @@ impl Events {
         Ok(self.messages.pop_front())
     }
 
+    /// The answer in an event that lacks its empty line. JSON that parses cannot have been cut short.
+    async fn unended_answer(&mut self) -> Option<Message> {
+        let data = self.parser.take_unended().filter(|_| self.is_impatient)?;
+        let mut messages = read_frame(data, self.limits).await.into_messages().flatten();
+        let answer = messages.find(|message| matches!(message, Message::Response(_)))?;
+        Quirk::AnswerMisplaced.report("in an event that was never ended");
+        Some(answer)
+    }
+
     /// The URL in the `endpoint` event with which an HTTP+SSE stream starts, or `None` if a message or
     /// the end comes first. That message is kept. Events of other kinds, such as pings, are skipped.
     pub(crate) async fn endpoint(&mut self) -> Result<Option<String>, Error> {
@@ -78,10 +89,10 @@ impl Events {
                 self.messages.extend(read_frame(event.data, self.limits).await.into_messages());
                 break;
             }
-            if let (b"endpoint", Frame::Whole(target)) = (event.kind.as_slice(), event.data) {
+            if let Some(target) = event.endpoint() {
                 // The stream now belongs to all the calls, so one long message must not end it.
                 self.is_impatient = false;
-                return Ok(Some(String::from_utf8_lossy(&target).into_owned()));
+                return Ok(Some(target));
             }
         }
         Ok(None)

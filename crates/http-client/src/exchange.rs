@@ -14,10 +14,11 @@ use futures_util::{FutureExt, StreamExt, stream};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode};
 
-use crate::call::{answer_in, error_code, means_lost_session};
+use crate::call::{answer_in, error_code, may_mean_lost_session, means_lost_session};
 use crate::endpoint::{Endpoint, refusal};
 use crate::events::{self, Events};
-use crate::old_sse::OldSse;
+use crate::misplaced::MisplacedAnswers;
+use crate::old_sse::{self, OldSse};
 
 /// How long a goodbye or a cancellation may take.
 const BRIEF: Duration = Duration::from_secs(2);
@@ -35,17 +36,21 @@ pub(crate) struct Shared {
     /// The session id and the revision, once the handshake has given them.
     legacy_headers: Mutex<HeaderMap>,
     old_sse: OnceLock<Arc<dyn Exchange>>,
+    pub(crate) allows_old_sse: bool,
+    pub(crate) misplaced: MisplacedAnswers,
     is_closed: AtomicBool,
     _open: OpenConnection,
 }
 
 impl HttpExchange {
-    pub(crate) fn new(endpoint: Endpoint) -> Self {
+    pub(crate) fn new(endpoint: Endpoint, allows_old_sse: bool) -> Self {
         Self(Arc::new(Shared {
             unawaited: endpoint.unawaited(),
             endpoint,
             legacy_headers: Mutex::default(),
             old_sse: OnceLock::new(),
+            allows_old_sse,
+            misplaced: MisplacedAnswers::default(),
             is_closed: AtomicBool::new(false),
             _open: OpenConnection::count(),
         }))
@@ -79,22 +84,24 @@ impl Shared {
     }
 
     /// Whether the server refuses even a ping in this session. Many answer 400, and not 404, for a
-    /// session that they do not know.
+    /// session that they do not know. Some answer 401, with no challenge.
     pub(crate) async fn refuses_session(&self) -> bool {
         let ping = Message::from(Request::new("session-check", Ping::NAME, Params::default()));
         let answer = self.unawaited.post(self.legacy_headers(), ping.encode());
         let Ok(Ok(answer)) = tokio::time::timeout(BRIEF, answer).await else { return false };
-        let is_refused = matches!(answer.status(), StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND);
+        let is_refused = answer.status() == StatusCode::NOT_FOUND || may_mean_lost_session(&answer);
         if is_refused {
-            Quirk::LostSessionIs400.report("even a ping is refused");
+            Quirk::LostSessionNot404.report("even a ping is refused");
         }
         is_refused
     }
 
     /// Switches to HTTP+SSE, if the server offers it at this URL.
     pub(crate) async fn try_old_sse(&self) -> Result<Option<&Arc<dyn Exchange>>, Error> {
-        match OldSse::open(&self.endpoint).await {
-            Ok(duplex) => Ok(Some(self.switch_to(duplex))),
+        match old_sse::open_stream(&self.endpoint).await {
+            Ok((events, target)) => {
+                Ok(Some(self.switch_to(OldSse::new(&self.endpoint, events, &target)?)))
+            }
             // A failed login says more than the refusal of the POST.
             Err(error @ Error::Other(_)) => Err(error),
             Err(error) => {
@@ -150,6 +157,7 @@ impl Shared {
     async fn next_unsolicited(&self, events: &mut Events) -> Option<Message> {
         loop {
             match events.message().await {
+                Ok(Some(Ok(Message::Response(response)))) => self.misplaced.deliver(response),
                 Ok(Some(Ok(message))) => return Some(message),
                 Ok(Some(Err(malformed))) => {
                     tracing::warn!(error = ?malformed.error.message, "Skipped an event from the server");
@@ -223,8 +231,13 @@ impl Exchange for HttpExchange {
                 opened => opened.ok(),
             };
             let events = Events::new(response, shared.endpoint.limits, false);
+            shared.misplaced.open();
             let messages = stream::unfold((shared, events), |(shared, mut events)| async {
-                Some((shared.next_unsolicited(&mut events).await?, (shared, events)))
+                let Some(message) = shared.next_unsolicited(&mut events).await else {
+                    shared.misplaced.close();
+                    return None;
+                };
+                Some((message, (shared, events)))
             });
             messages.boxed()
         })

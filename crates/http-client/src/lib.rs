@@ -7,6 +7,7 @@ mod cookies;
 mod endpoint;
 mod events;
 mod exchange;
+mod misplaced;
 mod old_sse;
 mod pool;
 mod sse;

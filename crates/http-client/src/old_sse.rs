@@ -28,18 +28,22 @@ pub(crate) struct OldSse {
     open_posts: Mutex<JoinSet<Result<(), Error>>>,
 }
 
-impl OldSse {
-    pub(crate) async fn open(endpoint: &Endpoint) -> Result<Self, Error> {
-        let first = async {
-            let response = events::open(endpoint, HeaderMap::new()).await?;
-            let mut events = Events::new(Some(response), endpoint.limits, false);
-            Ok::<_, Error>((events.endpoint().await?, events))
-        };
-        let (target, events) =
-            endpoint.pauses.timeout(PATIENCE, first).await.ok_or_else(|| bad("is silent"))??;
-        Self::new(endpoint, events, &target.ok_or_else(|| bad("does not start with an endpoint"))?)
-    }
+/// Opens the event stream, and gives it with the URL that it names to post to.
+pub(crate) async fn open_stream(endpoint: &Endpoint) -> Result<(Events, String), Error> {
+    let open = async {
+        let response = events::open(endpoint, HeaderMap::new()).await?;
+        let mut events = Events::new(Some(response), endpoint.limits, false);
+        while let Some(event) = events.event().await? {
+            if let Some(target) = event.endpoint() {
+                return Ok((events, target));
+            }
+        }
+        Err(bad("names no endpoint"))
+    };
+    endpoint.pauses.timeout(PATIENCE, open).await.ok_or_else(|| bad("names no endpoint in time"))?
+}
 
+impl OldSse {
     /// On a stream of `events` that has named `target` as the URL to post to.
     pub(crate) fn new(endpoint: &Endpoint, events: Events, target: &str) -> Result<Self, Error> {
         // The user's headers must not follow an endpoint to another origin.

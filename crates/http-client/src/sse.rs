@@ -55,6 +55,15 @@ impl Parser {
         self.ready.pop_front()
     }
 
+    /// At the end of a connection, the data of an event that was begun. Its id does not count.
+    pub(crate) fn take_unended(&mut self) -> Option<Frame> {
+        if self.line.starts_with(DATA) {
+            self.end_line();
+        }
+        let data = std::mem::take(&mut self.data);
+        (!data.is_empty()).then(|| Frame::Whole(data.into()))
+    }
+
     pub(crate) fn feed(&mut self, mut bytes: &[u8]) {
         while let [first, rest @ ..] = bytes {
             if std::mem::take(&mut self.after_cr) && *first == b'\n' {
@@ -146,6 +155,16 @@ impl Parser {
 }
 
 impl Event {
+    /// The URL to post to, if this is the event with which HTTP+SSE names that.
+    pub(crate) fn endpoint(&self) -> Option<String> {
+        match (self.kind.as_slice(), &self.data) {
+            (b"endpoint", Frame::Whole(target)) => {
+                Some(String::from_utf8_lossy(target).into_owned())
+            }
+            _ => None,
+        }
+    }
+
     /// Events of other kinds are not MCP's.
     pub(crate) fn is_message(&self) -> bool {
         self.kind.is_empty() || self.kind == b"message"

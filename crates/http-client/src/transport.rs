@@ -15,6 +15,7 @@ use crate::Authorizer;
 use crate::authorize::Authorization;
 use crate::endpoint::{Endpoint, describe};
 use crate::exchange::HttpExchange;
+use crate::old_sse::{self, OldSse};
 use crate::pool::client_builder;
 
 /// An MCP server at a URL. Connections to it are pooled.
@@ -26,8 +27,17 @@ pub struct HttpTransport {
     /// Whether the client is the user's, and so may have any proxy.
     is_custom: bool,
     authorizer: Option<Arc<dyn Authorizer>>,
-    prefers_old_sse: bool,
+    kind: Kind,
     fault: Option<String>,
+}
+
+/// Which of the two HTTP transports is spoken.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Either,
+    OldSseFirst,
+    OnlyOldSse,
+    OnlyStreamable,
 }
 
 impl HttpTransport {
@@ -39,7 +49,7 @@ impl HttpTransport {
             client: OnceLock::new(),
             is_custom: false,
             authorizer: None,
-            prefers_old_sse: false,
+            kind: Kind::Either,
             fault: None,
         }
     }
@@ -88,7 +98,19 @@ impl HttpTransport {
     /// default it is the other way round.
     #[must_use]
     pub fn prefer_old_sse(self) -> Self {
-        Self { prefers_old_sse: true, ..self }
+        Self { kind: Kind::OldSseFirst, ..self }
+    }
+
+    /// Speaks only the HTTP+SSE transport of 2024-11-05.
+    #[must_use]
+    pub fn only_old_sse(self) -> Self {
+        Self { kind: Kind::OnlyOldSse, ..self }
+    }
+
+    /// Speaks only Streamable HTTP, and never falls back to HTTP+SSE.
+    #[must_use]
+    pub fn only_streamable_http(self) -> Self {
+        Self { kind: Kind::OnlyStreamable, ..self }
     }
 
     fn endpoint(&self, limits: Limits) -> Result<Endpoint, String> {
@@ -145,9 +167,17 @@ fn default_client(url: &Url) -> reqwest::Result<reqwest::Client> {
 impl Connect for HttpTransport {
     fn connect(&self, limits: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
         Box::pin(async move {
-            let exchange = HttpExchange::new(self.endpoint(limits).map_err(Error::setup)?);
-            if self.prefers_old_sse {
-                exchange.0.try_old_sse().await?;
+            let endpoint = self.endpoint(limits).map_err(Error::setup)?;
+            let exchange = HttpExchange::new(endpoint, self.kind != Kind::OnlyStreamable);
+            match self.kind {
+                Kind::Either | Kind::OnlyStreamable => {}
+                Kind::OldSseFirst => {
+                    exchange.0.try_old_sse().await?;
+                }
+                Kind::OnlyOldSse => {
+                    let (events, target) = old_sse::open_stream(&exchange.0.endpoint).await?;
+                    exchange.0.switch_to(OldSse::new(&exchange.0.endpoint, events, &target)?);
+                }
             }
             Ok(Arc::new(exchange) as _)
         })

@@ -31,7 +31,8 @@ impl Head {
     pub(crate) fn check_post(&self) -> Result<(), Refusal> {
         // A web page can post other types to any origin without asking first.
         let kind = self.context.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let kind = kind.and_then(|kind| kind.split(';').next()).unwrap_or_default();
+        // A proxy that repeats the header joins the two with a comma.
+        let kind = kind.and_then(|kind| kind.split([';', ',']).next()).unwrap_or_default();
         if !kind.trim().eq_ignore_ascii_case("application/json") {
             let message = "Unsupported media type: send `Content-Type: application/json`";
             return Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));

@@ -258,7 +258,10 @@ impl Shared {
         }
         match self.call_refused_by(&response) {
             Some(id) => self.settle(&id, Ok(response.into())),
-            None => tracing::warn!(outcome = ?response.outcome, "A response names no call"),
+            None => match response.outcome {
+                Err(error) => Quirk::ErrorNamesNoCall.report(error),
+                Ok(_) => tracing::warn!("A result names no call"),
+            },
         }
     }
 

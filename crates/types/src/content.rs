@@ -122,12 +122,25 @@ impl Content {
     pub fn bytes(&self) -> Option<Vec<u8>> {
         match self {
             Self::Image(ImageContent { data, .. }) | Self::Audio(AudioContent { data, .. }) => {
-                BASE64_STANDARD.decode(data).ok()
+                decode_base64(data)
             }
             Self::Resource(block) => block.resource.bytes(),
             _ => None,
         }
     }
+}
+
+/// Also reads what servers send in its place: the alphabet for URLs, line breaks, no padding, and a
+/// `data:` URL.
+pub(crate) fn decode_base64(text: &str) -> Option<Vec<u8>> {
+    if let Ok(bytes) = BASE64_STANDARD.decode(text) {
+        return Some(bytes);
+    }
+    let in_a_url = text.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
+    let mut digits =
+        in_a_url.map_or(text, |(_, digits)| digits).replace('-', "+").replace('_', "/");
+    digits.retain(|digit| !digit.is_ascii_whitespace());
+    base64::prelude::BASE64_STANDARD_NO_PAD.decode(digits.trim_end_matches('=')).ok()
 }
 
 impl From<String> for Content {

@@ -100,7 +100,7 @@ impl ResourceContents {
     pub fn bytes(&self) -> Option<Vec<u8>> {
         match &self.text {
             Some(text) => Some(text.clone().into_bytes()),
-            None => BASE64_STANDARD.decode(self.blob.as_ref()?).ok(),
+            None => crate::content::decode_base64(self.blob.as_ref()?),
         }
     }
 }

@@ -15,6 +15,11 @@ mod challenge;
 #[allow(dead_code)]
 #[path = "../../../crates/http-client/src/sse.rs"]
 mod sse;
+#[allow(dead_code)]
+#[path = "../../../crates/auth/src/tolerance"]
+mod tolerance {
+    pub(crate) mod header;
+}
 
 /// Gives an input to a parser, and judges what comes of it.
 pub type Check = fn(&[u8]);

@@ -8,6 +8,9 @@ pub(crate) mod oauth;
 mod bridge;
 mod catalog;
 mod cli;
+mod own_provider;
+mod reference;
+mod restarts;
 mod tracker;
 
 use std::ffi::OsString;
@@ -48,7 +51,8 @@ struct Peer {
 pub(crate) fn python(release: &str) -> Result<PathBuf> {
     let pin = format!("mcp=={release}");
     // The old releases do not import with the newest pydantic.
-    let packages = if release == MCP { vec![&*pin] } else { vec![&*pin, "pydantic==2.11.7"] };
+    let packages =
+        if OLD_MCP.contains(&release) { vec![&*pin, "pydantic==2.11.7"] } else { vec![&*pin] };
     tools::python(&format!("python-mcp-{release}"), &packages)
 }
 
@@ -219,6 +223,9 @@ pub(crate) fn check(filter: &str) -> Result<()> {
         }
     }
     oauth::check(&mut report, &programs)?;
+    own_provider::check(&mut report, &programs);
+    restarts::check(&mut report, &programs);
+    reference::check(&mut report, &programs);
     catalog::check(&mut report, &programs)?;
     tracker::check(&mut report, &programs)?;
     cli::check(&mut report, &programs)?;

@@ -1,15 +1,14 @@
 //! What a server's 401 or 403 asks for.
 
-// Declared here, since the fuzzer compiles this file apart from the crate.
-#[path = "../tolerance/header.rs"]
-mod header;
-
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use compere_types::is_scope;
 use http::StatusCode;
 use http::header::WWW_AUTHENTICATE;
+
+use crate::tolerance::header;
+
 use reqwest::Response;
 
 pub(super) type Scopes = BTreeSet<String>;

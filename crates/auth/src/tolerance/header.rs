@@ -4,13 +4,13 @@ use compere_transport::tolerance::Quirk;
 use http_auth::ChallengeParser;
 
 /// One scheme and its parameters. The scheme and the names are in lower case.
-pub(super) struct Offer {
-    pub(super) scheme: String,
-    pub(super) parameters: Vec<(String, String)>,
+pub(crate) struct Offer {
+    pub(crate) scheme: String,
+    pub(crate) parameters: Vec<(String, String)>,
 }
 
 /// The offers of the schemes `Bearer` and `DPoP`.
-pub(super) fn token_offers(header: &[u8]) -> Vec<Offer> {
+pub(crate) fn token_offers(header: &[u8]) -> Vec<Offer> {
     // The parser stops at text outside ASCII, such as a description in the user's language.
     let text = String::from_utf8_lossy(header).replace(|c: char| !c.is_ascii(), "?");
     let exact = read_exactly(&text);
@@ -24,7 +24,7 @@ pub(super) fn token_offers(header: &[u8]) -> Vec<Offer> {
 }
 
 /// Reports a challenge that was met as though it had come with a 401.
-pub(super) fn report_wrong_status() {
+pub(crate) fn report_wrong_status() {
     Quirk::ChallengeMalformed
         .report("it came with 403, but a missing or invalid token calls for 401");
 }

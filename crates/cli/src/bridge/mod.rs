@@ -7,10 +7,7 @@ mod prestarted;
 mod tokens;
 mod upstreams;
 
-use std::path::PathBuf;
-
 use clap::Args;
-use compere_types::jsonrpc::Limits;
 use futures_util::FutureExt;
 
 use self::http::{Door, Http};
@@ -22,19 +19,22 @@ use crate::target::{Options, no_more};
 use crate::terminal::note;
 
 #[derive(Args)]
+#[command(mut_arg("login_issuer", |flag| flag.long("login-issuer")))]
+#[command(mut_arg("roots", |flag| flag.hide(true)))]
+#[command(mut_arg("total_timeout", |flag| flag.hide(true)))]
+#[command(mut_arg("config", |flag| flag.help(
+    "Serve all the servers in a host's config file, with tools named SERVER_TOOL, or the one that --server names"
+)))]
 pub(crate) struct Bridge {
     /// The server's URL
     #[arg(value_name = "URL")]
     words: Vec<String>,
-    /// Serve all the servers in a host's config file, with tools named SERVER_TOOL
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["words", "command", "headers", "variables", "inherit_env"])]
-    config: Option<PathBuf>,
     /// Restart the server when this file or folder changes. With --config, write SERVER=PATH
     #[arg(long, value_name = "PATH")]
     watch: Vec<String>,
-    /// The size of the largest message, in either direction [default: 16777216]
-    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(1024..))]
-    max_message_size: Option<u32>,
+    /// The most that is held for callers at once [default: 268435456]
+    #[arg(long, value_name = "BYTES", hide_short_help = true)]
+    memory_budget: Option<usize>,
     #[command(flatten)]
     http: Http,
     #[command(flatten)]
@@ -87,22 +87,29 @@ impl Bridge {
     }
 
     async fn start(&self) -> Outcome<(Upstreams, compere_server::Server)> {
-        let layers = self.policy.layers()?;
-        let mut limits = Limits::default();
-        if let Some(bytes) = self.max_message_size {
-            limits = limits.max_message_size(bytes as usize);
+        if !self.server.client.roots.is_empty() || self.server.client.total_timeout.is_some() {
+            return Err(Failure::usage(
+                "A bridge's callers have roots and time limits of their own. Leave out --root and \
+                 --total-timeout.",
+            ));
         }
-        let settings = self.connections.settings(&self.server, limits, self.serves_http());
-        let upstreams = match &self.config {
-            Some(path) => Upstreams::of_config(path, &self.watch, settings).await?,
-            None => {
-                let mut words = self.words.clone();
-                let target = self.server.target(&self.server.place(&mut words)?);
-                no_more(&words)?;
-                Upstreams::one(target, &self.watch, settings).await?
-            }
+        let layers = self.policy.layers()?;
+        let settings = self.connections.settings(&self.server, self.serves_http());
+        let mut words = self.words.clone();
+        let upstreams = if let Some(path) = self.server.address.config_path()
+            && self.server.is_whole_config()?
+        {
+            no_more(&words)?;
+            Upstreams::of_config(path, &self.watch, settings).await?
+        } else {
+            let upstream = self.server.server(&mut words)?;
+            no_more(&words)?;
+            Upstreams::one(upstream, &self.watch, settings).await?
         };
-        let server = layers.add_to(upstreams.server()).limits(limits);
+        let mut server = layers.add_to(upstreams.server()).limits(self.server.client.limits());
+        if let Some(bytes) = self.memory_budget {
+            server = server.memory_budget(bytes);
+        }
         Ok((upstreams, server.build().map_err(Failure::usage)?))
     }
 }

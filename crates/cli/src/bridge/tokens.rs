@@ -15,8 +15,8 @@ use http::{HeaderMap, Response};
 use tokio::sync::{Mutex, watch};
 
 use super::files::WatchedPath;
-use crate::failure::{Failure, Outcome};
-use crate::terminal::note;
+use crate::failure::{Failure, Outcome, unreadable};
+use crate::terminal::{note, warn};
 
 const SHORTEST_TOKEN: usize = 16;
 
@@ -63,7 +63,7 @@ impl TokenFile {
                     self.replace(tokens);
                     note(&format!("Read {} again.", file.path.display()));
                 }
-                Err(error) => note(&format!("warning: {error}. The tokens stay as they were.")),
+                Err(error) => warn(&format!("{error}. The tokens stay as they were.")),
             }
         }
     }
@@ -88,10 +88,8 @@ impl TokenFile {
 
 impl Tokens {
     fn read(path: &Path) -> Result<Self, String> {
-        let text = std::fs::read_to_string(path).map_err(|error| match error.kind() {
-            std::io::ErrorKind::InvalidData => ": it is not UTF-8. Save it as UTF-8".to_owned(),
-            _ => format!(": {error}"),
-        });
+        let text =
+            std::fs::read_to_string(path).map_err(|error| format!(": {}", unreadable(&error)));
         let tokens = text.and_then(|text| Self::parse(&text));
         tokens.map_err(|cause| format!("Cannot read the tokens {}{cause}", path.display()))
     }

@@ -7,14 +7,13 @@ use std::time::Duration;
 use clap::Args;
 use compere_host::{Config, Gateway, Remote, RemoteBuilder, UpstreamState};
 use compere_server::{Server, ServerBuilder};
-use compere_types::jsonrpc::Limits;
 use futures_util::future::{join, join_all};
 
 use super::files::WatchedPath;
 use super::prestarted::Prestarted;
 use crate::failure::{Failure, Outcome, unconnected};
-use crate::target::{Options, Target};
-use crate::terminal::note;
+use crate::target::{self, Address, Options, Target};
+use crate::terminal::{note, warn};
 
 /// The name under which `/ready` gives the state of a server that is not from a config file.
 const ONLY_SERVER: &str = "server";
@@ -33,6 +32,12 @@ pub(super) struct Connections {
     /// Close a connection that has been idle this long [default: 1800, and never on stdio]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     idle_timeout: Option<u32>,
+    /// How long a call waits for a connection, or a list for one server [default: 30]
+    #[arg(long, value_name = "SECONDS", hide_short_help = true)]
+    queue_timeout: Option<u32>,
+    /// How many subscriptions one connection may have [default: 1024, and 64 to a modern server]
+    #[arg(long, value_name = "COUNT", hide_short_help = true)]
+    max_subscriptions: Option<usize>,
 }
 
 /// All that the flags say of connections to the servers.
@@ -40,28 +45,28 @@ pub(super) struct Connections {
 pub(super) struct Settings {
     connections: Connections,
     options: Options,
-    limits: Limits,
     serves_http: bool,
 }
 
 impl Connections {
-    pub(super) fn settings(
-        &self,
-        options: &Options,
-        limits: Limits,
-        serves_http: bool,
-    ) -> Settings {
-        Settings { connections: self.clone(), options: options.clone(), limits, serves_http }
+    pub(super) fn settings(&self, options: &Options, serves_http: bool) -> Settings {
+        Settings { connections: self.clone(), options: options.clone(), serves_http }
     }
 }
 
 impl Settings {
     fn remote(&self) -> RemoteBuilder {
-        let Self { connections, options, limits, serves_http } = self.clone();
-        let timeout = options.timeout();
-        let mut remote = Remote::builder().client(move || options.client().limits(limits));
+        let Self { connections, options, serves_http } = self.clone();
+        let timeout = options.client.timeout();
+        let mut remote = Remote::builder().client(move || options.client.builder());
         if let Some(timeout) = timeout {
             remote = remote.timeout(timeout);
+        }
+        if let Some(seconds) = connections.queue_timeout {
+            remote = remote.queue_timeout(Duration::from_secs(seconds.into()));
+        }
+        if let Some(count) = connections.max_subscriptions {
+            remote = remote.max_subscriptions(count);
         }
         if connections.shared {
             remote = remote.shared();
@@ -81,7 +86,8 @@ pub(super) struct Upstreams {
     servers: Servers,
     /// What `--watch` names, each with the server that it restarts.
     watched: Vec<(String, WatchedPath)>,
-    config: Option<WatchedPath>,
+    /// The config file, and the flags with which it is read.
+    config: Option<(WatchedPath, Address)>,
 }
 
 #[derive(Clone)]
@@ -91,15 +97,21 @@ enum Servers {
 }
 
 impl Upstreams {
-    pub(super) async fn one(target: Target, watch: &[String], settings: Settings) -> Outcome<Self> {
+    pub(super) async fn one(
+        server: target::Server,
+        watch: &[String],
+        settings: Settings,
+    ) -> Outcome<Self> {
         let watched = watch.iter().map(|path| watch_for(ONLY_SERVER, path));
         let watched: Vec<_> = watched.collect::<Outcome<_>>()?;
-        let mut remote = settings.remote();
+        let target = server.target.clone();
+        let limits = server.options.client.limits();
+        let mut remote = settings.remote().client(move || server.client());
         if !watched.is_empty() {
             remote = remote.declare_list_changes();
         }
         let servers = if matches!(target, Target::Child(_)) && !settings.serves_http {
-            let started = Prestarted::start(target, settings.limits).await.map_err(unconnected)?;
+            let started = Prestarted::start(target, limits).await.map_err(unconnected)?;
             let remote = remote.without_connecting(started.clone());
             Servers::One { remote, prestarted: Some(started) }
         } else {
@@ -115,7 +127,8 @@ impl Upstreams {
         settings: Settings,
     ) -> Outcome<Self> {
         let file = WatchedPath::new(path);
-        let config = read_config(path).map_err(Failure::usage)?;
+        let address = settings.options.address.clone();
+        let config = read_config(path, &address)?;
         let mut watched = Vec::new();
         for text in watch {
             match text.split_once('=') {
@@ -132,7 +145,7 @@ impl Upstreams {
         }
         let gateway = Gateway::new(move |_| settings.remote());
         gateway.update(&config).await;
-        Ok(Self { servers: Servers::Gateway(gateway), watched, config: Some(file) })
+        Ok(Self { servers: Servers::Gateway(gateway), watched, config: Some((file, address)) })
     }
 
     pub(super) fn server(&self) -> ServerBuilder {
@@ -187,18 +200,20 @@ impl Servers {
         }
     }
 
-    async fn reload_on_change(&self, file: Option<WatchedPath>) {
-        let (Self::Gateway(gateway), Some(mut file)) = (self, file) else {
+    async fn reload_on_change(&self, config: Option<(WatchedPath, Address)>) {
+        let (Self::Gateway(gateway), Some((mut file, address))) = (self, config) else {
             return std::future::pending().await;
         };
         loop {
             file.changed().await;
-            match read_config(&file.path) {
+            match read_config(&file.path, &address) {
                 Ok(config) => {
                     gateway.update(&config).await;
                     note(&format!("Read {} again.", file.path.display()));
                 }
-                Err(error) => note(&format!("warning: {error}. The servers stay as they were.")),
+                Err(failure) => {
+                    warn(&format!("{}. The servers stay as they were.", failure.message()))
+                }
             }
         }
     }
@@ -215,11 +230,12 @@ impl Servers {
 }
 
 /// A file with nothing in it is more likely one that is being written than a wish for no server.
-fn read_config(path: &Path) -> Result<Config, String> {
+fn read_config(path: &Path, address: &Address) -> Outcome<Config> {
     if std::fs::read(path).is_ok_and(|bytes| bytes.trim_ascii().is_empty()) {
-        return Err(format!("Cannot read the config {}: it is empty", path.display()));
+        let path = path.display();
+        return Err(Failure::usage(format!("Cannot read the config {path}: it is empty")));
     }
-    Config::load(path).map_err(|error| error.to_string())
+    address.load_config(path)
 }
 
 fn watch_for(server: &str, path: &str) -> Outcome<(String, WatchedPath)> {

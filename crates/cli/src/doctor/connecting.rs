@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 
 use super::Exam;
 use super::report::Level;
+use crate::failure::describe;
 use crate::target::LOGIN_NEEDED;
 
 /// Sent at once, so that they take several sockets and a balancer spreads them.
@@ -58,7 +59,7 @@ impl Exam {
             }
             (_, Some(_)) => (
                 "oauth",
-                error.to_string(),
+                describe(error),
                 "Correct what is named above. Both the server's and the provider's metadata must \
                  be served with no token.",
             ),
@@ -73,7 +74,7 @@ impl Exam {
                 format!("The server was silent for {after:?}."),
                 "Have it answer each request and flush. If it is only slow, raise --timeout.",
             ),
-            _ => (check, error.to_string(), "Look for this error in the server's log."),
+            _ => (check, describe(error), "Look for this error in the server's log."),
         };
         self.report.fail(check, message, fix);
     }
@@ -81,7 +82,7 @@ impl Exam {
     /// Tries each revision before `newest`, one at a time: two copies of a program may clash.
     pub(super) async fn revisions(&mut self, newest: ProtocolVersion) {
         self.report.revisions.push(newest);
-        let wanted = self.options.versions();
+        let wanted = self.server.options.client.versions();
         for &version in ProtocolVersion::ALL.iter().rev() {
             if version >= newest || !wanted.contains(version) {
                 continue;
@@ -89,6 +90,7 @@ impl Exam {
             match self.connect_at(version).await {
                 Ok(client) => {
                     self.report.revisions.push(version);
+                    self.older_lists(&client).await;
                     client.close().await;
                 }
                 Err(error @ Error::SessionLost) => self.explain("sessions", &error),

@@ -11,13 +11,36 @@ use compere_types::{ErrorCode, excerpt};
 use serde_json::Value;
 
 use super::report::{Level, counted};
-use super::{Exam, schemas};
+use super::{Exam, invisible, schemas};
 use crate::arguments::each;
 
 const MOST_PAGES: usize = 1000;
 const MOST_BYTES: usize = 64 << 20;
 /// Model APIs take 64 characters, and hosts put the server's name in front.
 const LONGEST_NAME: usize = 64;
+/// OpenAI's API, and VS Code, take no more in one request.
+const MOST_TOOLS: usize = 128;
+/// An eighth of a context of 200,000 tokens, which is spent again on every turn.
+const MOST_TOKENS: usize = 25_000;
+const BYTES_IN_A_TOKEN: usize = 4;
+
+/// Each list's method, and the key of its items.
+const LISTS: [(&str, &str); 4] = [
+    (ListTools::NAME, "tools"),
+    (ListPrompts::NAME, "prompts"),
+    (ListResources::NAME, "resources"),
+    (ListResourceTemplates::NAME, "resourceTemplates"),
+];
+
+fn is_offered(client: &Client, method: &str) -> bool {
+    let has = client.server_capabilities();
+    match method {
+        Discover::NAME => client.protocol_version().is_modern(),
+        ListTools::NAME => has.tools(),
+        ListPrompts::NAME => has.prompts(),
+        _ => has.resources(),
+    }
+}
 
 /// Reads a list into its types, so that the client reports any quirk in it. A list that fails has been
 /// reported already.
@@ -35,21 +58,21 @@ impl Exam {
     pub(super) async fn lists(&mut self, client: &Client) {
         let has = client.server_capabilities();
         let is_modern = client.protocol_version().is_modern();
-        let methods = [
-            (Discover::NAME, is_modern),
-            (ListTools::NAME, has.tools()),
-            (ListPrompts::NAME, has.prompts()),
-            (ListResources::NAME, has.resources()),
-            (ListResourceTemplates::NAME, has.resources()),
-        ];
         let mut unhinted = Vec::new();
-        for (method, _) in methods.into_iter().filter(|(_, is_offered)| *is_offered) {
+        let methods = [(Discover::NAME, "")].into_iter().chain(LISTS);
+        for (method, key) in methods.filter(|(method, _)| is_offered(client, method)) {
             match pages(client, method).await {
                 Ok(pages) => {
                     unhinted.extend((!pages.iter().all(has_hints)).then_some(method));
                     read_as_a_client(client, method).await;
+                    let items = Vec::from_iter(pages.iter().flat_map(|page| each(&page[key])));
                     if method == ListTools::NAME {
-                        self.tools(&Vec::from_iter(pages.iter().flat_map(|it| each(&it["tools"]))));
+                        self.tools(&items);
+                        self.size(&items);
+                    }
+                    for item in items {
+                        let name = excerpt(item["name"].as_str().unwrap_or_default());
+                        self.hidden_text(&format!("{name:?}, of {method},"), item);
                     }
                 }
                 Err(Error::Protocol(error))
@@ -58,6 +81,7 @@ impl Exam {
                 Err(error) => self.explain("lists", &error),
             }
         }
+        self.hidden_text("The text of the instructions", &client.instructions().into());
         if !has.tools() {
             let level = if has.prompts() || has.resources() { Level::Warn } else { Level::Fail };
             let fix = "Register the tools before serving, so that it declares `tools`.";
@@ -71,6 +95,38 @@ impl Exam {
             );
         } else if is_modern {
             self.report.pass("cache", "The lists have cache hints.");
+        }
+    }
+
+    /// Fetches the lists, so that they are checked against the schema of an older revision too.
+    pub(super) async fn older_lists(&self, client: &Client) {
+        for (method, _) in LISTS.into_iter().filter(|(method, _)| is_offered(client, method)) {
+            // The newest revision has shown whether a list can be had at all.
+            let _ = pages(client, method).await;
+        }
+    }
+
+    fn hidden_text(&mut self, owner: &str, value: &Value) {
+        if let Some(character) = invisible::first_in(value) {
+            let message =
+                format!("{owner} has the invisible character U+{:04X}.", u32::from(character));
+            let fix = "Remove it. A model reads such text, and a person who reviews it does not.";
+            self.report.add(Level::Warn, "text", message, fix);
+        }
+    }
+
+    fn size(&mut self, tools: &[&Value]) {
+        let shown = |tool: &&Value| {
+            ["name", "description", "inputSchema"].map(|key| tool[key].to_string().len())
+        };
+        let tokens = tools.iter().flat_map(shown).sum::<usize>() / BYTES_IN_A_TOKEN;
+        if tools.len() > MOST_TOOLS || tokens > MOST_TOKENS {
+            let message = format!(
+                "The list is too large for a model's context: {}, in about {tokens} tokens.",
+                counted(tools.len(), "tool")
+            );
+            let fix = "Stay within 128 tools and 25,000 tokens. Shorten descriptions, or split the server.";
+            self.report.add(Level::Warn, "size", message, fix);
         }
     }
 

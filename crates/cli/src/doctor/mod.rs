@@ -1,10 +1,13 @@
 //! `doctor`: the troubleshooting page as a program. It calls no tool unless it is told which.
 
 mod connecting;
+mod invisible;
 mod lists;
+mod messages;
 mod probe;
 mod report;
 mod schemas;
+mod shapes;
 mod streams;
 mod trial;
 
@@ -12,13 +15,14 @@ use std::time::Duration;
 
 use clap::Args;
 use compere_client::{Client, ClientBuilder, Error};
+use compere_transport::tolerance::Quirk;
 use compere_types::ProtocolVersion;
 
 use self::probe::Probe;
 use self::report::{Level, Report};
 use crate::arguments;
 use crate::failure::{Failure, Outcome, unconnected};
-use crate::target::{Options, Place, is_url, no_more};
+use crate::target::{Options, Server, is_url, no_more};
 use crate::terminal::Out;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -34,30 +38,34 @@ pub(crate) struct Doctor {
     /// Answer that tool's questions at this URL of another replica
     #[arg(long, value_name = "URL", requires = "call", conflicts_with = "command")]
     replica: Option<String>,
+    /// Fail for warnings too
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     server: Options,
 }
 
 /// One examination of one server.
 struct Exam {
-    options: Options,
-    place: Place,
+    server: Server,
     probe: Probe,
     report: Report,
 }
 
 impl Doctor {
     pub(crate) async fn run(mut self, out: Out) -> Outcome {
-        let place = self.server.place(&mut self.words)?;
+        let server = self.server.server(&mut self.words)?;
         if self.call.is_none() {
             no_more(&self.words)?;
         }
-        if self.replica.as_deref().is_some_and(|url| !is_url(url)) {
-            return Err(Failure::usage("--replica takes a whole URL."));
+        if self.replica.as_deref().is_some_and(|url| !is_url(url) || server.url().is_none()) {
+            return Err(Failure::usage(
+                "--replica takes a whole URL, and is for a server with one.",
+            ));
         }
         let pairs = arguments::pairs(&self.words)?;
-        let probe = Probe::new(self.server.target(&place));
-        let mut exam = Exam { options: self.server, place, probe, report: Report::default() };
+        let probe = Probe::new(server.target.clone());
+        let mut exam = Exam { server, probe, report: Report::default() };
         match exam.client().connect(exam.probe.clone()).await {
             Ok(client) => {
                 let version = client.protocol_version();
@@ -78,29 +86,42 @@ impl Doctor {
             Err(error) => exam.explain("connection", &error),
         }
         exam.stdout();
+        exam.messages();
         exam.quirks();
-        exam.report.show(out)
+        exam.report.show(out, self.strict)
     }
 }
 
 impl Exam {
     fn timeout(&self) -> Duration {
-        self.options.timeout().unwrap_or(DEFAULT_TIMEOUT)
+        self.server.options.client.timeout().unwrap_or(DEFAULT_TIMEOUT)
     }
 
     fn client(&self) -> ClientBuilder {
-        self.options.client().timeout(self.timeout())
+        self.server.client().timeout(self.timeout())
+    }
+
+    fn messages(&mut self) {
+        for refusal in self.probe.refusals.all() {
+            let fix = "Send what the specification's schema says. Leave out a value that is null.";
+            self.report.fail("messages", refusal, fix);
+        }
+        if !self.report.revisions.is_empty() {
+            self.report.pass("messages", "Each fits the schema of its revision.");
+        }
     }
 
     /// Reports what this client has put up with, since others may not.
     fn quirks(&mut self) {
         for seen in crate::quirks::seen() {
-            self.report.add(Level::Warn, "quirks", seen.message, seen.quirk.fix());
+            // No schema allows this one, and the repair has hidden it from the check of messages.
+            let level = if seen.quirk == Quirk::NotJsonRpc { Level::Fail } else { Level::Warn };
+            self.report.add(level, "quirks", seen.message, seen.quirk.fix());
         }
     }
 
     fn is_http(&self) -> bool {
-        matches!(self.place, Place::Url { .. })
+        self.server.url().is_some()
     }
 
     async fn connect_at(&self, version: ProtocolVersion) -> Result<Client, Error> {

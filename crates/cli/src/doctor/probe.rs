@@ -8,6 +8,7 @@ use compere_transport::{BoxFuture, Connect, Duplex, Error, Exchange, Frame, driv
 use compere_types::excerpt;
 use compere_types::jsonrpc::{Limits, Packet};
 
+use super::messages::{Checked, Refusals};
 use crate::target::Target;
 
 const MOST_STRAY_LINES: usize = 5;
@@ -19,11 +20,17 @@ pub(super) struct Probe {
     target: Target,
     stray: Lines,
     connections: Arc<AtomicUsize>,
+    pub(super) refusals: Arc<Refusals>,
 }
 
 impl Probe {
     pub(super) fn new(target: Target) -> Self {
-        Self { target, stray: Lines::default(), connections: Arc::default() }
+        Self {
+            target,
+            stray: Lines::default(),
+            connections: Arc::default(),
+            refusals: Arc::default(),
+        }
     }
 
     /// The first lines on a child's stdout that were not messages.
@@ -41,12 +48,13 @@ impl Connect for Probe {
     fn connect(&self, limits: Limits) -> BoxFuture<'_, Result<Arc<dyn Exchange>, Error>> {
         self.connections.fetch_add(1, Ordering::Relaxed);
         Box::pin(async move {
-            match &self.target {
+            let exchange = match &self.target {
                 Target::Child(command) => {
-                    Ok(drive(Watched(command.spawn()?, self.stray.clone()), limits))
+                    drive(Watched(command.spawn()?, self.stray.clone()), limits)
                 }
-                Target::Http(transport) => transport.connect(limits).await,
-            }
+                Target::Http(transport) => transport.connect(limits).await?,
+            };
+            Ok(Arc::new(Checked::new(exchange, self.refusals.clone())) as _)
         })
     }
 }

@@ -68,7 +68,7 @@ impl Report {
         }
     }
 
-    pub(super) fn show(&self, out: Out) -> Outcome {
+    pub(super) fn show(&self, out: Out, is_strict: bool) -> Outcome {
         let count = |level| self.findings.iter().filter(|it| it.level == level).count();
         if out.is_json {
             out.json(self)?;
@@ -90,7 +90,8 @@ impl Report {
             let warned = count(Level::Warn);
             out.line(&format!("{}, {}", counted(failed, "failure"), counted(warned, "warning")))?;
         }
-        if count(Level::Fail) == 0 { Ok(()) } else { Err(Failure::SHOWN) }
+        let has_failed = count(Level::Fail) > 0 || is_strict && count(Level::Warn) > 0;
+        if has_failed { Err(Failure::SHOWN) } else { Ok(()) }
     }
 }
 

@@ -35,12 +35,37 @@ pub(super) fn faults(tool: &Value) -> Vec<Fault> {
             faults.push((Level::Fail, what, "Make it valid JSON Schema, with no remote `$ref`."));
         }
     }
-    walk(root, "", &mut faults);
+    walk(root, "", &[], &mut faults);
+    for (name, schema) in
+        ["$defs", "definitions"].iter().filter_map(|key| root[key].as_object()).flatten()
+    {
+        walk(schema, &excerpt(name), &[], &mut faults);
+    }
     faults
 }
 
 /// Notes the first place of each kind of trouble. The parser has already bounded the depth.
-fn walk(schema: &Value, path: &str, faults: &mut Vec<Fault>) {
+/// `outer` has the schemas of which this one is a branch, since they describe the same value.
+fn walk(schema: &Value, path: &str, outer: &[&Value], faults: &mut Vec<Fault>) {
+    let place = match path.trim_start_matches('.') {
+        "" => "its input".into(),
+        path => format!("`{}`", excerpt(path)),
+    };
+    let mut warn = |what: String, fix| {
+        if faults.iter().all(|(.., known)| *known != fix) {
+            faults.push((Level::Warn, format!("{place} {what}"), fix));
+        }
+    };
+    let same_value = [outer, &[schema]].concat();
+    if let Some(name) = required_but_absent(schema, &same_value) {
+        let what = format!("requires {:?}, which is not one of its properties", excerpt(name));
+        warn(what, "Correct that name in `required`, or add the property.");
+    }
+    if let Some(default) = unfit_default(schema) {
+        let what =
+            format!("has the default {}, which it does not allow", excerpt(&default.to_string()));
+        warn(what, "Give the default the field's own type, or leave it out.");
+    }
     let lacks_items = schema["type"] == "array" && !schema["items"].is_object();
     let troubles = [
         (schema["$ref"].is_string(), "is a `$ref`", "Write the schema out in place."),
@@ -53,16 +78,39 @@ fn walk(schema: &Value, path: &str, faults: &mut Vec<Fault>) {
         (schema.is_boolean(), "is a bare true or false", "Write `{}` for any value."),
     ];
     for (_, what, fix) in troubles.into_iter().filter(|(is_so, ..)| *is_so) {
-        if faults.iter().all(|(.., known)| *known != fix) {
-            let place = excerpt(path.trim_start_matches('.'));
-            faults.push((Level::Warn, format!("`{place}` {what}, which some hosts refuse"), fix));
-        }
+        warn(format!("{what}, which some hosts refuse"), fix);
     }
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        walk(field, &format!("{path}.{}", excerpt(name)), faults);
+        walk(field, &format!("{path}.{}", excerpt(name)), &[], faults);
     }
     if schema["items"].is_object() {
-        walk(&schema["items"], &format!("{path}[]"), faults);
+        walk(&schema["items"], &format!("{path}[]"), &[], faults);
     }
-    UNIONS.iter().flat_map(|union| each(&schema[union])).for_each(|it| walk(it, path, faults));
+    for branch in branches(schema) {
+        walk(branch, path, &same_value, faults);
+    }
+}
+
+fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
+    UNIONS.iter().flat_map(|union| each(&schema[union]))
+}
+
+fn required_but_absent<'a>(schema: &'a Value, same_value: &[&Value]) -> Option<&'a str> {
+    let may_describe = |schema: &Value, name: &str| {
+        schema["properties"].get(name).is_some()
+            || schema["additionalProperties"].is_object()
+            || schema.get("$ref").or(schema.get("patternProperties")).is_some()
+    };
+    let is_described = |name: &str| {
+        let mut schemas = same_value.iter().flat_map(|it| branches(it).chain([*it]));
+        schemas.any(|schema| may_describe(schema, name))
+    };
+    each(&schema["required"]).filter_map(Value::as_str).find(|name| !is_described(name))
+}
+
+/// A schema that refers to another cannot be compiled alone, and is passed over.
+fn unfit_default(schema: &Value) -> Option<&Value> {
+    let default = schema.get("default")?;
+    let validator = Validator::new(schema.as_object()?.clone(), Formats::Ignore).ok()?;
+    (!validator.is_valid(&default.into())).then_some(default)
 }

@@ -5,14 +5,16 @@ use std::time::Instant;
 
 use compere_client::{Client, ClientBuilder, Error, Paused, Round};
 use compere_transport::__private::lock;
-use compere_types::{CallToolResult, ElicitResult, ErrorCode, InputKind, RawJson, RawObject};
+use compere_types::{
+    CallToolResult, ElicitResult, ErrorCode, InputKind, RawJson, RawObject, ToolInfo,
+};
 use serde_json::json;
 
 use super::Exam;
 use super::report::Level;
 use crate::arguments;
-use crate::requests::input_schema;
-use crate::target::{Pairs, Place};
+use crate::requests::find_tool;
+use crate::target::Pairs;
 use crate::terminal::brief;
 
 /// How often an answer is sent down a new socket, in the hope of reaching another replica.
@@ -42,7 +44,7 @@ impl Exam {
         pairs: Pairs,
         replica: Option<&str>,
     ) -> Result<(), Error> {
-        let Some(schema) = input_schema(client, tool).await? else {
+        let Some(ToolInfo { input_schema: schema, .. }) = find_tool(client, tool).await? else {
             let message = format!("The server lists no tool {:?}.", brief(tool));
             self.report.fail("call", message, "Give --call a name from `compere list`.");
             return Ok(());
@@ -56,17 +58,13 @@ impl Exam {
             let Some(paused) = self.first_round(client, tool, &arguments).await? else {
                 return Ok(());
             };
-            let other = match &self.place {
-                Place::Url { url, headers } => {
-                    self.askable()
-                        .connect(self.options.http(replica.unwrap_or(url), headers))
-                        .await?
-                }
-                Place::Program { .. } => {
-                    self.report.pass("call", "The tool asked. A child has no replicas to try.");
-                    return Ok(());
-                }
+            let Some(url) = replica.or(self.server.url()) else {
+                self.report.pass("call", "The tool asked. A child has no replicas to try.");
+                return Ok(());
             };
+            let target =
+                self.server.target_at(url).map_err(|it| Error::setup(it.message().to_owned()))?;
+            let other = self.askable().connect(target).await?;
             let answers = paused.questions().iter().filter_map(|(key, question)| {
                 let is_for_user = matches!(question.kind, InputKind::Elicit(_));
                 is_for_user.then(|| (key.clone(), json!(ElicitResult::cancel())))

@@ -75,10 +75,37 @@ async fn faults_in_the_list_of_tools_are_named() {
         (json!([field(json!({ "type": ["string", "null"] }))]), 0, "`f` has a list of types"),
         (json!([field(json!({ "type": "array" }))]), 0, "`f` is an array without one `items`"),
         (json!([field(json!(true))]), 0, "`f` is a bare true or false"),
+        (
+            json!([field(json!({ "type": "integer", "default": "5" }))]),
+            0,
+            r#"`f` has the default "5""#,
+        ),
+        (
+            json!([tool("t", json!({ "type": "object", "required": ["x"] }))]),
+            0,
+            r#"its input requires "x""#,
+        ),
+        (json!([field(json!({ "description": "Hi\u{e0041}" }))]), 0, "invisible character U+E0041"),
+        (
+            Value::from_iter((0..129).map(|n| plain(format!("t{n}").leak()))),
+            0,
+            "129 tools, in about",
+        ),
+        (
+            json!([field(json!({ "description": "word ".repeat(21_000) }))]),
+            0,
+            "too large for a model",
+        ),
+        (
+            json!([{ "name": "t", "inputSchema": { "type": "object" }, "description": null }]),
+            1,
+            r#"tools/list, at /tools/0/description of "t": null is not of type "string""#,
+        ),
     ] {
         let url =
             fake::listing(json!({ "tools": tools, "ttlMs": 0, "cacheScope": "public" })).await;
         run(&["doctor", &url]).await.check(status, &[text, "Fix: "]);
+        run(&["doctor", "--strict", &url]).await.check(1, &[text]);
     }
     let url = fake::listing(json!({ "tools": [plain("a")] })).await;
     run(&["doctor", &url]).await.check(1, &["Cache hints are missing from tools/list."]);
@@ -143,4 +170,27 @@ async fn what_the_client_has_tolerated_is_reported_by_doctor_and_what_it_has_los
     assert!(
         run(&["doctor", &url]).await.out.contains("warn  quirks      A value has the wrong type")
     );
+}
+
+#[tokio::test]
+async fn strict_passes_a_sound_server_and_a_calls_result_is_checked_too() {
+    run(&["doctor", "--strict", &serve(bistro().build().unwrap()).await]).await.check(0, &[]);
+
+    let tools = json!([{ "name": "t", "inputSchema": { "type": "object" } }]);
+    let list = json!({ "tools": tools, "ttlMs": 0, "cacheScope": "public" });
+    let image = json!({ "type": "image", "data": "data:image/png;base64,AQID" });
+    let url =
+        fake::answering(list, Ok(json!({ "content": [image], "resultType": "complete" }))).await;
+    let ran = run(&["doctor", "--protocol", "2026-07-28", "--call", "t", &url]).await;
+    ran.check(1, &[r#"tools/call, at /content/0: "mimeType" is a required"#, "at /content/0/data"]);
+}
+
+#[tokio::test]
+async fn a_list_is_checked_at_each_revision_that_connects() {
+    // Only the older revisions want each property's schema to be an object.
+    let schema = json!({ "type": "object", "properties": { "any": true } });
+    let tools = json!({ "tools": [{ "name": "t", "inputSchema": schema }] });
+    let url = fake::legacy(move |_| tools.clone()).await;
+    let refused = "Refused by the schema of 2025-11-25, 2025-06-18, 2025-03-26, 2024-11-05.";
+    run(&["doctor", &url]).await.check(1, &["/inputSchema/properties/any", refused]);
 }

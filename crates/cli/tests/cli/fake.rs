@@ -20,16 +20,22 @@ pub(crate) const JSON: [(&str, &str); 1] = [("content-type", "application/json")
 
 /// A modern server that answers `tools/list` with `list`, whatever is in it.
 pub(crate) async fn listing(list: Value) -> String {
+    answering(list, Err(json!({ "code": -32601, "message": "Method not found" }))).await
+}
+
+/// The same, and it answers any other request with the result or the error in `other`.
+pub(crate) async fn answering(mut list: Value, other: Result<Value, Value>) -> String {
+    list["resultType"] = "complete".into();
     let answer = move |body: String| async move {
         let request: Value = body.parse().unwrap();
         let discovered = json!({
             "supportedVersions": ["2026-07-28"], "capabilities": { "tools": {} },
-            "ttlMs": 0, "cacheScope": "private",
+            "ttlMs": 0, "cacheScope": "private", "resultType": "complete",
         });
         let (key, value) = match request["method"].as_str() {
             Some("server/discover") => ("result", discovered),
             Some("tools/list") => ("result", list),
-            _ => ("error", json!({ "code": -32601, "message": "Method not found" })),
+            _ => other.map_or_else(|error| ("error", error), |result| ("result", result)),
         };
         (JSON, json!({ "jsonrpc": "2.0", "id": request["id"], key: value }).to_string())
     };
@@ -72,4 +78,26 @@ pub(crate) async fn buffering(server: Server) -> String {
         Response::from_parts(parts, Body::from(to_bytes(body, usize::MAX).await.unwrap()))
     };
     serve_app(|_| Router::new().nest_service("/mcp", service(server)).layer(from_fn(hold))).await
+}
+
+/// A server of whichever legacy revision is asked for. `script` gives the result of any later request.
+pub(crate) async fn legacy(
+    script: impl Fn(&Value) -> Value + Clone + Send + Sync + 'static,
+) -> String {
+    let answer = move |body: String| async move {
+        let request: Value = body.parse().unwrap();
+        let result = match request["method"].as_str() {
+            _ if request.get("id").is_none() => return (StatusCode::ACCEPTED, JSON, String::new()),
+            Some("server/discover" | "ping") => json!({}),
+            Some("initialize") => json!({
+                "protocolVersion": request["params"]["protocolVersion"],
+                "capabilities": { "tools": {} },
+                "serverInfo": { "name": "old", "version": "1.0" },
+            }),
+            _ => script(&request),
+        };
+        let answer = json!({ "jsonrpc": "2.0", "id": request["id"], "result": result });
+        (StatusCode::OK, JSON, answer.to_string())
+    };
+    serve_app(|_| Router::new().route("/mcp", post(answer))).await
 }

@@ -3,9 +3,11 @@
 mod bridge;
 mod doctor;
 mod fake;
-mod files;
 mod gateway;
+mod install;
 mod login;
+mod new;
+mod options;
 mod requests;
 
 use std::path::Path;
@@ -46,13 +48,20 @@ fn command(home: &Path, words: &[&str]) -> Command {
     for name in ["HOME", "USERPROFILE", "APPDATA", "XDG_CONFIG_HOME"] {
         command.env(name, home);
     }
+    for name in ["CODEX_HOME", "GEMINI_CLI_HOME", "LOCALAPPDATA", "XDG_CACHE_HOME"] {
+        command.env_remove(name);
+    }
     command.args(words).current_dir(home).kill_on_drop(true);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
 
 async fn run_in(home: &Path, words: &[&str], input: &str) -> Ran {
-    let mut child = command(home, words).spawn().unwrap();
+    finish(command(home, words), input).await
+}
+
+async fn finish(mut command: Command, input: &str) -> Ran {
+    let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).await.unwrap();
     let output = child.wait_with_output().await.unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();

@@ -156,7 +156,9 @@ async fn a_config_files_servers_are_listed_together() {
     run(&["install", "a", "--file", "mcp.json", "--", COMPERE, "bridge", &url]).await.check(0, &[]);
     run(&["install", "b", "--file", "mcp.json", &url]).await.check(0, &[]);
     run(&["list", "--config", "mcp.json"]).await.check(0, &["a_seat()", "b_seat()"]);
-    run(&["install", "c", "--file", "mcp.json", "--", "no-such-program"]).await.check(0, &[]);
+    run(&["install", "c", "--file", "mcp.json", "--allow-missing", "--", "no-such-program"])
+        .await
+        .check(0, &[]);
     run(&["list", "--config", "mcp.json"]).await.check(1, &["a_seat()", "Server 'c' failed"]);
 }
 

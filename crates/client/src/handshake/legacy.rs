@@ -15,6 +15,8 @@ use super::{Handshake, ask, supported};
 use crate::link::{Link, ServerFacts};
 use crate::{Error, undecodable};
 
+/// What the first revision was called shortly before its release.
+const LAST_DRAFT: &str = "2024-10-07";
 const LOG_LEVEL_WAIT: Duration = Duration::from_secs(1);
 
 impl Handshake<'_> {
@@ -42,8 +44,12 @@ impl Handshake<'_> {
         };
         let result: InitializeResult =
             tolerance::decode(&json, TreeLimit::RESULT).map_err(undecodable)?;
-        let version =
-            self.best([result.protocol_version.as_str()]).filter(|version| !version.is_modern());
+        let mut name = result.protocol_version.as_str();
+        if name == LAST_DRAFT {
+            Quirk::DraftRevision.report(&result.server_info.name);
+            name = ProtocolVersion::V2024_11_05.as_str();
+        }
+        let version = self.best([name]).filter(|version| !version.is_modern());
         let chosen = compere_types::excerpt(&result.protocol_version);
         Ok(ServerFacts {
             version: version.ok_or_else(|| self.no_common(&format!("chose {chosen:?}")))?,
@@ -80,8 +86,13 @@ impl Handshake<'_> {
         // Java servers before 0.17.1 refuse a key that they do not know, such as `elicitation.form`.
         let older = wish.min(ProtocolVersion::V2025_06_18);
         let all = &self.settings.capabilities;
-        let would_differ = self.versions.contains(older) && capabilities_at(older, all) != *all;
-        (may_be_about_capabilities && would_differ).then_some(older)
+        let is_about_capabilities =
+            may_be_about_capabilities && capabilities_at(older, all) != *all;
+        // Others refuse a revision that they do not know with a plain 400.
+        let is_about_revision =
+            matches!(refusal, Error::Status { status: 400, .. }) && older < wish;
+        (self.versions.contains(older) && (is_about_capabilities || is_about_revision))
+            .then_some(older)
     }
 }
 

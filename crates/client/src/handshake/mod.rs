@@ -53,7 +53,7 @@ pub(crate) async fn connect(
         if !server.version.is_modern() {
             match exchange.send(Notification::of::<Initialized>(&Empty::new()).into()).await {
                 // If it has really refused the session, the first call says so.
-                Err(error @ Error::Status { status: 400 | 404, .. }) => {
+                Err(error @ Error::Status { status: 400 | 404 | 500, .. }) => {
                     Quirk::NotificationAnswered.report(error);
                 }
                 sent => sent?,
@@ -167,9 +167,9 @@ impl Handshake<'_> {
             let step = match stage {
                 Stage::Probe => match pauses.timeout(patience, &mut probe).await {
                     // Some gateways refuse in this way any method that they do not know.
-                    Some(Err(refusal @ Error::Status { status: 401, .. })) => {
+                    Some(Err(refusal @ Error::Status { status: 401 | 403 | 502, .. })) => {
                         let server = (&mut initialize).await.map_err(|_| refusal.clone())?;
-                        Quirk::ProbeUnauthorized.report(refusal);
+                        Quirk::ProbeRefused.report(refusal);
                         ControlFlow::Break(server)
                     }
                     Some(probed) => Stage::after_probe(probed?),

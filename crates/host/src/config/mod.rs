@@ -1,18 +1,32 @@
 //! The files in which hosts list their servers.
 
-mod read;
+mod codex;
+mod entry;
+mod env_file;
+mod error;
+mod json;
+mod tool_names;
 mod variables;
+mod written;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
-use compere_client::{Error, HttpTransport};
+use compere_client::Error;
+use compere_types::excerpt;
 
-use crate::shared::Shared;
+pub use self::entry::{Launch, ServerEntry};
+pub use self::error::ConfigError;
+use self::written::{Servers, Written};
 
-/// The servers in a host's config file: under `mcpServers`, or VS Code's `servers`.
+/// The folders in which hosts keep the settings of a project.
+const SETTINGS_FOLDERS: [&str; 8] =
+    [".vscode", ".cursor", ".gemini", ".zed", ".codex", ".roo", ".devin", ".kiro"];
+const WORKSPACE: &str = "workspaceFolder";
+
+/// The servers in a host's config file: under `mcpServers`, `servers` or `context_servers` in JSON,
+/// or under `mcp_servers` in TOML.
 ///
 /// ```
 /// use compere_host::Config;
@@ -28,61 +42,55 @@ use crate::shared::Shared;
 /// ```
 #[derive(Clone)]
 pub struct Config {
-    servers: Vec<(String, Entry)>,
+    servers: Servers,
     variables: HashMap<String, String>,
-}
-
-/// One server, with its variables still in it. A mistake in it is its own error, and costs no other.
-type Entry = Result<Launch, String>;
-
-/// How to start or reach one server.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) enum Launch {
-    Child { program: String, arguments: Vec<String>, env: Pairs, directory: Option<String> },
-    Http { url: String, headers: Pairs, is_old_sse: bool },
-}
-
-type Pairs = Vec<(String, String)>;
-
-/// Why a config file cannot be read. It never quotes a value, since those hold keys.
-#[derive(Clone, PartialEq, Eq, thiserror::Error)]
-pub struct ConfigError {
-    path: Option<PathBuf>,
-    line: Option<usize>,
-    cause: String,
+    /// Whether the file is a project's own, so that its commands start in that project's folder.
+    is_of_a_project: bool,
 }
 
 impl Config {
-    /// Reads the file at `path`. If that is in a folder such as `.vscode`, the folder above is
-    /// `${workspaceFolder}`; otherwise its own folder is.
+    /// Reads the file at `path`, as TOML if its name ends so. If it is in a folder such as `.vscode`,
+    /// the folder above is `${workspaceFolder}`; otherwise its own folder is.
     ///
     /// # Errors
     /// Names the file, the line and the cause.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path).map_err(|error| {
-            let cause = match error.kind() {
-                std::io::ErrorKind::InvalidData => "it is not UTF-8. Save it as UTF-8".into(),
-                _ => error.to_string(),
-            };
-            ConfigError { path: None, line: None, cause }
-        });
-        let config = text.and_then(|text| Self::parse(&text));
-        let config = config.map_err(|error| ConfigError { path: Some(path.into()), ..error })?;
-        let path = std::path::absolute(path).unwrap_or_default();
-        let is_settings = |it: &&Path| it.ends_with(".vscode") || it.ends_with(".cursor");
-        Ok(match path.ancestors().skip(1).find(|it| !is_settings(it)).and_then(Path::to_str) {
-            Some(folder) => config.variable("workspaceFolder", folder),
-            None => config,
-        })
+        let is_toml = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
+        let parse = if is_toml { Self::parse_toml } else { Self::parse };
+        let text = std::fs::read_to_string(path).map_err(|error| ConfigError::unreadable(&error));
+        let config = text.and_then(|text| parse(&text)).map_err(|error| error.in_file(path))?;
+        Ok(config.located_at(&std::path::absolute(path).unwrap_or_default()))
     }
 
-    /// Reads the text of such a file.
+    /// Reads the text of a file of JSON.
     ///
     /// # Errors
     /// Names the line and the cause.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        Ok(Self { servers: read::servers(text)?, variables: HashMap::new() })
+        json::servers(text).map(Self::of)
+    }
+
+    /// Reads the text of Codex's `config.toml`.
+    ///
+    /// # Errors
+    /// Names the line and the cause.
+    pub fn parse_toml(text: &str) -> Result<Self, ConfigError> {
+        codex::servers(text).map(Self::of)
+    }
+
+    fn of(servers: Servers) -> Self {
+        Self { servers, variables: HashMap::new(), is_of_a_project: false }
+    }
+
+    fn located_at(mut self, path: &Path) -> Self {
+        let is_settings = |it: &&Path| SETTINGS_FOLDERS.iter().any(|name| it.ends_with(name));
+        let settings = path.ancestors().skip(1).take(2).find(is_settings);
+        let Some(workspace) = settings.unwrap_or(path).parent() else { return self };
+        // Settings in the home folder are the user's, for whichever project is open.
+        self.is_of_a_project = (settings.is_some() || path.ends_with(".mcp.json"))
+            && std::env::home_dir().is_none_or(|home| home != workspace);
+        self.variable(WORKSPACE, workspace.to_string_lossy())
     }
 
     /// The names of the servers that are not disabled, in the file's order.
@@ -97,95 +105,29 @@ impl Config {
         self
     }
 
-    /// How to start each server. A variable that has no value fails only the server that uses it.
-    pub(crate) fn launches(&self) -> Vec<(String, Entry)> {
-        let expand = |entry: &Entry| entry.clone()?.expand(&self.variables);
-        self.servers.iter().map(|(name, entry)| (name.clone(), expand(entry))).collect()
-    }
-
-    /// Each server's target.
-    pub(crate) fn targets(
-        &self,
-        http: &dyn Fn(&str, HttpTransport) -> HttpTransport,
-    ) -> Vec<(String, Result<Shared, Error>)> {
-        let mut targets = Vec::new();
-        for (name, launch) in self.launches() {
-            let target = launch.map(|launch| launch.target(|transport| http(&name, transport)));
-            targets.push((name, target.map_err(Error::setup)));
-        }
-        targets
-    }
-}
-
-impl Launch {
-    fn expand(mut self, given: &HashMap<String, String>) -> Entry {
-        let texts: Vec<&mut String> = match &mut self {
-            Self::Child { program, arguments, env, directory } => {
-                let values = env.iter_mut().map(|(_, value)| value);
-                [program].into_iter().chain(arguments).chain(values).chain(directory).collect()
-            }
-            Self::Http { url, headers, .. } => {
-                [url].into_iter().chain(headers.iter_mut().map(|(_, value)| value)).collect()
-            }
+    /// The server called `name`, with its variables filled in.
+    ///
+    /// # Errors
+    /// If there is no such server, or its entry cannot be used.
+    pub fn server(&self, name: &str) -> Result<ServerEntry, Error> {
+        let Some((_, written)) = self.servers.iter().find(|(known, _)| known == name) else {
+            return Err(Error::setup(format!(
+                "The config has no server {:?} that is switched on. It has: {}",
+                excerpt(name),
+                Vec::from_iter(self.names()).join(", ")
+            )));
         };
-        for text in texts {
-            *text = variables::expand(text, given)?;
-        }
-        Ok(self)
+        self.resolve(written).map_err(Error::setup)
     }
 
-    pub(crate) fn is_command(&self) -> bool {
-        matches!(self, Self::Child { .. })
+    /// Every server. A variable that has no value fails only the server that uses it.
+    pub(crate) fn entries(&self) -> Vec<(String, Result<ServerEntry, String>)> {
+        self.servers.iter().map(|(name, written)| (name.clone(), self.resolve(written))).collect()
     }
 
-    pub(crate) fn target(&self, http: impl FnOnce(HttpTransport) -> HttpTransport) -> Shared {
-        match self {
-            Self::Child { program, arguments, env, directory } => {
-                let mut command = Command::new(program);
-                command.args(arguments).envs(env.clone());
-                if let Some(directory) = directory {
-                    command.current_dir(directory);
-                }
-                Shared::new(command)
-            }
-            Self::Http { url, headers, is_old_sse } => {
-                let mut transport = HttpTransport::new(url);
-                if *is_old_sse {
-                    transport = transport.prefer_old_sse();
-                }
-                for (key, value) in headers {
-                    transport = transport.header(key, value);
-                }
-                Shared::new(http(transport))
-            }
-        }
-    }
-}
-
-impl ConfigError {
-    /// The line of the fault, counted from 1, if the file could be opened.
-    pub fn line(&self) -> Option<usize> {
-        self.line
-    }
-}
-
-impl fmt::Display for ConfigError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Cannot read the config")?;
-        if let Some(path) = &self.path {
-            write!(f, " {}", path.display())?;
-        }
-        if let Some(line) = self.line {
-            write!(f, ", line {line}")?;
-        }
-        write!(f, ": {}", self.cause)
-    }
-}
-
-impl fmt::Debug for ConfigError {
-    // A `main` that returns this prints it with `Debug`.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+    fn resolve(&self, written: &Result<Written, String>) -> Result<ServerEntry, String> {
+        let project = self.variables.get(WORKSPACE).filter(|_| self.is_of_a_project);
+        written.clone()?.resolve(&self.variables, project.map(Path::new))
     }
 }
 

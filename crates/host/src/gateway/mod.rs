@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::config::{Config, Launch};
+use crate::config::{Config, ServerEntry};
 use crate::prefix::Prefix;
 use crate::remote::{RemoteSource, Upstream};
 use crate::{Remote, RemoteBuilder, UpstreamState};
@@ -60,7 +60,7 @@ struct Parts {
 struct Member {
     name: String,
     /// An error if its entry cannot be used.
-    launch: Result<Launch, String>,
+    entry: Result<ServerEntry, String>,
     running: Option<Running>,
 }
 
@@ -85,9 +85,9 @@ impl Gateway {
     /// The others are closed, and only then are new ones started. This does not wait for those.
     pub async fn update(&self, config: &Config) {
         let _alone = self.0.updating.lock().await;
-        let wanted = without_clashes(config.launches());
+        let wanted = without_clashes(config.entries());
         let is_wanted = |member: &Arc<Member>| {
-            wanted.iter().any(|(name, launch)| *name == member.name && *launch == member.launch)
+            wanted.iter().any(|(name, entry)| *name == member.name && *entry == member.entry)
         };
         let (kept, gone): (Vec<_>, Vec<_>) = self.members().into_iter().partition(is_wanted);
         self.0.members.send_replace(kept.clone());
@@ -96,9 +96,9 @@ impl Gateway {
         }
         join_all(gone.iter().map(|member| member.stop())).await;
 
-        let members = wanted.into_iter().map(|(name, launch)| {
+        let members = wanted.into_iter().map(|(name, entry)| {
             let same = kept.iter().find(|member| member.name == name);
-            same.cloned().unwrap_or_else(|| Arc::new(self.start(name, launch)))
+            same.cloned().unwrap_or_else(|| Arc::new(self.start(name, entry)))
         });
         self.0.members.send_replace(members.collect());
     }
@@ -158,13 +158,14 @@ impl Gateway {
         }
     }
 
-    fn start(&self, name: String, launch: Result<Launch, String>) -> Member {
-        let running = match &launch {
-            Ok(launch) => {
-                let target = launch.target(|transport| transport);
-                let Remote(upstream) = (self.0.settings)(&name).without_connecting(target);
+    fn start(&self, name: String, entry: Result<ServerEntry, String>) -> Member {
+        let running = match &entry {
+            Ok(entry) => {
+                let target = entry.target(|transport| transport);
+                let settings = (self.0.settings)(&name).restricted_by(entry.clone());
+                let Remote(upstream) = settings.without_connecting(target);
                 let publish = self.0.publish.clone();
-                let monitor = monitor(name.clone(), upstream.clone(), launch.is_command(), publish);
+                let monitor = monitor(name.clone(), upstream.clone(), entry.is_command(), publish);
                 Some(Running {
                     source: RemoteSource::monitored(upstream, Prefix::new(&name)),
                     added: Instant::now(),
@@ -176,7 +177,7 @@ impl Gateway {
                 None
             }
         };
-        Member { name, launch, running }
+        Member { name, entry, running }
     }
 }
 
@@ -191,14 +192,14 @@ impl Member {
 
 /// Fails each server whose name comes to the same prefix as that of one before it.
 fn without_clashes(
-    mut servers: Vec<(String, Result<Launch, String>)>,
-) -> Vec<(String, Result<Launch, String>)> {
+    mut servers: Vec<(String, Result<ServerEntry, String>)>,
+) -> Vec<(String, Result<ServerEntry, String>)> {
     let mut taken = BTreeMap::new();
-    for (name, launch) in &mut servers {
+    for (name, entry) in &mut servers {
         let prefix = Prefix::new(name).add("");
         match taken.get(&prefix) {
             Some(other) => {
-                *launch = Err(format!("its tools would be named as those of {other:?} are"))
+                *entry = Err(format!("its tools would be named as those of {other:?} are"))
             }
             None => drop(taken.insert(prefix, name.clone())),
         }

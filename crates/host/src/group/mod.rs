@@ -15,9 +15,9 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 pub use self::call::GroupCall;
-use crate::Config;
 use crate::prefix::Prefix;
 use crate::shared::{Shared, default_client};
+use crate::{Config, ServerEntry};
 
 /// Servers whose tools and prompts go by `server_name`. Clones share the connections.
 ///
@@ -46,6 +46,8 @@ struct Member {
     name: String,
     prefix: Prefix,
     target: Result<Shared, Error>,
+    /// For a server from a config file, which may restrict it.
+    entry: Option<ServerEntry>,
     client: OnceLock<Client>,
     failure: std::sync::Mutex<Option<Error>>,
 }
@@ -54,7 +56,7 @@ type FinishHttp = dyn Fn(&str, HttpTransport) -> HttpTransport + Send;
 
 /// Makes a [`Group`].
 pub struct GroupBuilder {
-    targets: Vec<(String, Result<Shared, Error>)>,
+    targets: Vec<(String, Shared)>,
     configs: Vec<Config>,
     http: Box<FinishHttp>,
     client: Box<dyn Fn(&str) -> ClientBuilder + Send + Sync>,
@@ -109,7 +111,7 @@ impl GroupBuilder {
     /// Adds a server value, a URL or a command.
     #[must_use]
     pub fn server<K>(mut self, name: impl Into<String>, target: impl Target<K>) -> Self {
-        self.targets.push((name.into(), Ok(Shared::new(target))));
+        self.targets.push((name.into(), Shared::new(target)));
         self
     }
 
@@ -144,17 +146,25 @@ impl GroupBuilder {
 
     /// Connects to all the servers at once. Those that fail are in [`Group::problems`].
     pub async fn connect(self) -> Group {
-        let Self { mut targets, configs, http, client, timeout } = self;
-        targets.extend(configs.iter().flat_map(|config| config.targets(&http)));
+        let Self { targets, configs, http, client, timeout } = self;
+        let mut servers =
+            Vec::from_iter(targets.into_iter().map(|(name, it)| (name, Ok(it), None)));
+        for (name, entry) in configs.iter().flat_map(Config::entries) {
+            let target = match &entry {
+                Ok(entry) => Ok(entry.target(|transport| http(&name, transport))),
+                Err(cause) => Err(Error::setup(cause.clone())),
+            };
+            servers.push((name, target, entry.ok()));
+        }
         let mut members: Vec<Member> = Vec::new();
-        for (name, mut target) in targets {
+        for (name, mut target, entry) in servers {
             if members.iter().any(|member| member.name == name) {
                 target = Err(Error::setup("an earlier server has this name. Rename one."));
             }
             let prefix = Prefix::new(&name);
             let client = OnceLock::new();
             let failure = None.into();
-            members.push(Member { name, prefix, target, client, failure });
+            members.push(Member { name, prefix, target, entry, client, failure });
         }
         let group = Group(Arc::new(Inner { members, client, timeout, connecting: ().into() }));
         group.retry().await;
@@ -230,8 +240,11 @@ impl Group {
         let _alone = self.0.connecting.lock().await;
         let waiting = self.0.members.iter().filter(|member| member.client.get().is_none());
         join_all(waiting.map(|member| async {
-            let connect =
-                async { (self.0.client)(&member.name).connect(member.target.clone()?).await };
+            let mut client = (self.0.client)(&member.name);
+            if let Some(entry) = &member.entry {
+                client = entry.restrict(client);
+            }
+            let connect = async { client.connect(member.target.clone()?).await };
             match self.in_time(connect).await {
                 Ok(client) => drop(member.client.set(client)),
                 Err(error) => *crate::lock(&member.failure) = Some(error),

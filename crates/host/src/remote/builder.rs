@@ -7,6 +7,7 @@ use compere_client::{ClientBuilder, Error, Target};
 use compere_seal::{Codec, Sealer};
 
 use super::{Remote, Upstream};
+use crate::ServerEntry;
 use crate::shared::{Shared, default_client};
 
 /// The settings of a [`Remote`].
@@ -45,6 +46,12 @@ impl RemoteBuilder {
     #[must_use]
     pub fn client(self, client: impl Fn() -> ClientBuilder + Send + Sync + 'static) -> Self {
         Self { client: Box::new(client), ..self }
+    }
+
+    /// Offers only the tools that `entry` allows. Call it after [`client`](Self::client).
+    pub(crate) fn restricted_by(self, entry: ServerEntry) -> Self {
+        let client = self.client;
+        Self { client: Box::new(move || entry.restrict(client())), ..self }
     }
 
     /// Seals the state between rounds with `codec`, and not with the keys of the server's `Fleet`.

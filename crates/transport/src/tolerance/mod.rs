@@ -9,7 +9,7 @@ mod results;
 
 use std::fmt;
 
-pub use self::messages::{id_as_sent, read_frame};
+pub use self::messages::{id_as_sent, is_made_up, read_frame};
 pub use self::results::{decode, tool_result};
 
 /// The `tracing` target of the reports.
@@ -60,9 +60,9 @@ macro_rules! quirks {
 }
 
 quirks! {
-    ProbeUnauthorized, "probe_unauthorized", debug,
-        "`server/discover` got HTTP 401, though `initialize` is let in.",
-        "Answer an unknown method with -32601, and keep 401 for bad credentials.";
+    ProbeRefused, "probe_refused", debug,
+        "`server/discover` got HTTP 401, 403 or 502, though `initialize` is let in.",
+        "Answer an unknown method with -32601.";
     HandshakeRefused, "handshake_refused", debug,
         "`initialize` was refused, and then taken with an older revision.",
         "Answer any `initialize` with a revision that the server speaks, and ignore unknown capabilities.";
@@ -75,12 +75,27 @@ quirks! {
     PostOpensOldStream, "post_opens_old_stream", debug,
         "A POST opened the event stream of the old HTTP+SSE transport.",
         "Open that stream only for a GET, and answer a POST to its URL with 405.";
-    LostSessionIs400, "lost_session_is_400", debug,
-        "A session that the server does not know got HTTP 400.",
+    AnswerMisplaced, "answer_misplaced", debug,
+        "An answer came on the GET stream, or in an event that was never ended.",
+        "Answer a request in the response to its own POST, and end each event with an empty line.";
+    DraftRevision, "draft_revision", debug,
+        "`initialize` was answered with 2024-10-07, which was never released.",
+        "Answer with a released revision, such as 2024-11-05.";
+    EmptyCursor, "empty_cursor", debug,
+        "A list's `nextCursor` is empty, and is then refused.",
+        "Leave `nextCursor` out of the last page.";
+    LostSessionNot404, "lost_session_not_404", debug,
+        "A session that the server does not know got HTTP 400 or 401.",
         "Answer 404, which tells clients to initialize again.";
     IdChanged, "id_changed", debug,
         "A request's id came back in another form.",
         "Repeat the id exactly: 2 and \"2\" are different ids.";
+    ErrorNamesNoCall, "error_names_no_call", warn,
+        "An error has no id, so the call that it is about goes on waiting.",
+        "Give an error the id of its request.";
+    NotJsonRpc, "not_json_rpc", debug,
+        "A message is not valid JSON-RPC, and was repaired.",
+        "Write it with a JSON library that refuses NaN, with `jsonrpc`, and with a number as an error's code.";
     NotUnicode, "not_unicode", warn,
         "A message has text that is not Unicode, which was replaced with U+FFFD.",
         "Write UTF-8, and cut strings only between whole characters.";
@@ -100,8 +115,8 @@ quirks! {
         "An output schema cannot be compiled, so the output was not validated.",
         "Make it a valid JSON Schema that refers to nothing outside itself.";
     ChallengeMalformed, "challenge_malformed", debug,
-        "A `WWW-Authenticate` header breaks its grammar.",
-        "Put commas between its parameters, and double quotes around their values.";
+        "A challenge to log in is not as RFC 6750 has it.",
+        "Send 401, and in `WWW-Authenticate` use commas, double quotes and a whole URL.";
     ResourceMetadataOdd, "resource_metadata_odd", debug,
         "The protected resource metadata is missing or malformed, and the provider was found all the same.",
         "Serve RFC 9728's document, with `resource` and `authorization_servers`, where the challenge says.";

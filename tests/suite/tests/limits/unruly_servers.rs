@@ -124,7 +124,7 @@ fn a_wrong_answer_with_a_good_status_fails_only_its_call_and_says_how() {
             (JSON, r#"{"jsonrpc":"1.0","id":@,"result":{}}"#, "`jsonrpc` must be"),
             (JSON, r#"{"jsonrpc":"2.0","id":@,"result":{}}"#, "missing field `contents`"),
             (EVENTS, "data: {\"jsonrpc\":\"2.0\",\"id\":\"other\",\"result\":{}}\n\n", UNANSWERED),
-            (EVENTS, r#"data: {"jsonrpc":"2.0","id":@,"result":{"contents":[]}}"#, UNANSWERED),
+            (EVENTS, r#"data: {"jsonrpc":"2.0","id":@,"result":{"contents":[]"#, UNANSWERED),
         ] {
             let client = meeting(200, kind, move |id| Body::from(text.replace('@', id))).await;
             assert_has(client.read_resource("app://x").await.unwrap_err(), expected);

@@ -22,7 +22,9 @@ fn endless(start: String) -> Body {
 
 #[tokio::test]
 async fn a_plain_refusal_of_the_probe_means_legacy_and_a_login_or_outage_means_nothing() {
-    for (codes, is_legacy) in [(&[400, 404, 405, 500][..], true), (&[403, 429, 502, 503], false)] {
+    for (codes, is_legacy) in
+        [(&[400, 403, 404, 405, 500, 502][..], true), (&[407, 429, 503, 504], false)]
+    {
         for &code in codes {
             let mock = Mock::start(LEGACY, move |seen| {
                 (seen.method == "server/discover")
@@ -263,7 +265,7 @@ async fn an_old_endpoint_in_another_origin_is_not_posted_to() {
         })
     })
     .await;
-    assert_has(client().connect(&mock.url).await.unwrap_err(), "HTTP 405");
+    assert_has(client().connect(&mock.url).await.unwrap_err(), "names another origin");
     assert!(mock.seen("GET").len() == 1 && elsewhere.seen("initialize").is_empty());
 }
 

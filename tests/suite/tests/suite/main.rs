@@ -25,6 +25,7 @@ mod layers;
 mod lifecycle;
 mod listers;
 mod odd_clients;
+mod odd_framing;
 mod odd_servers;
 mod own_errors;
 mod prompts;

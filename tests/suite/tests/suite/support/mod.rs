@@ -19,7 +19,7 @@ use proptest::test_runner::{Config, RngSeed};
 pub(crate) use self::demo::{Gate, Runs, Signal, agreeing, confirm, demo, shop, yes};
 pub(crate) use self::log::{Logs, message_of};
 pub(crate) use self::matrix::{matrix, serve_app};
-pub(crate) use self::mock::{Mock, events, result_for};
+pub(crate) use self::mock::{Mock, Seen, events, result_for};
 pub(crate) use self::web::Web;
 pub(crate) use self::wire::{Wire, handshake, initialize, modern, notification, request};
 

@@ -1,27 +1,25 @@
 //! `list`: what a server offers, or all the servers of a config file.
 
-use std::path::{Path, PathBuf};
+mod tool;
 
 use clap::Args;
 use compere_client::{Client, Error};
-use compere_host::{Config, Group, Listing};
-use compere_types::{ErrorCode, PromptInfo, ResourceInfo, ResourceTemplateInfo, ToolInfo};
+use compere_host::{Config, Group, Listing, Problem};
+use compere_schema::nearest;
+use compere_types::{ErrorCode, PromptInfo, ResourceInfo, ResourceTemplateInfo, ToolInfo, excerpt};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::arguments::each;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, Report};
 use crate::target::{Options, no_more};
 use crate::terminal::{Out, Style, brief, note};
 
 #[derive(Args)]
 pub(crate) struct List {
-    /// The server's URL
-    #[arg(value_name = "URL")]
+    /// A tool to show whole, if any; then the URL, if the server has one
+    #[arg(value_name = "TOOL")]
     words: Vec<String>,
-    /// Start and list all the servers in a host's config file
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["words", "command", "headers", "variables", "inherit_env"])]
-    config: Option<PathBuf>,
     #[command(flatten)]
     server: Options,
 }
@@ -37,26 +35,55 @@ struct Offer {
 
 impl List {
     pub(crate) async fn run(mut self, out: Out) -> Outcome {
-        if let Some(path) = &self.config {
-            return list_group(path, self.server, out).await;
+        if let Some(path) = self.server.address.config_path()
+            && self.server.is_whole_config()?
+        {
+            let tool = self.tool()?;
+            return list_group(self.server.address.load_config(path)?, &self.server, tool, out)
+                .await;
         }
-        let place = self.server.place(&mut self.words)?;
-        no_more(&self.words)?;
-        self.server.with_client(&place, async |client| Offer::of(client).await?.show(out)).await
+        let server = self.server.server(&mut self.words)?;
+        let tool = self.tool()?;
+        let list = async |client: &Client| match tool {
+            Some(name) => show_tool(&client.list_tools().await?, name, out),
+            None => Offer::of(client).await?.show(out),
+        };
+        server.with_client(list).await
+    }
+
+    fn tool(&self) -> Outcome<Option<&str>> {
+        no_more(self.words.get(1..).unwrap_or_default())?;
+        Ok(self.words.first().map(String::as_str))
     }
 }
 
-async fn list_group(path: &Path, options: Options, out: Out) -> Outcome {
-    fn items<T>(listing: Listing<T>, problems: &mut Vec<String>) -> Vec<T> {
-        problems.extend(listing.problems.iter().map(ToString::to_string));
+fn show_tool(tools: &[ToolInfo], name: &str, out: Out) -> Outcome {
+    if let Some(tool) = tools.iter().find(|tool| tool.name == name) {
+        return tool::show(tool, out);
+    }
+    let advice = match nearest(name, tools.iter().map(|tool| tool.name.as_str())) {
+        Some(near) => format!("Did you mean `{near}`?"),
+        None => "Leave the name out to see them all.".into(),
+    };
+    Err(Failure::usage(format!("No tool is called `{}`. {advice}", excerpt(name))))
+}
+
+async fn list_group(config: Config, options: &Options, tool: Option<&str>, out: Out) -> Outcome {
+    fn items<T>(listing: Listing<T>, problems: &mut Vec<Problem>) -> Vec<T> {
+        for problem in listing.problems {
+            if problems.iter().all(|known| known.to_string() != problem.to_string()) {
+                problems.push(problem);
+            }
+        }
         listing.items.into_iter().map(|item| item.info).collect()
     }
 
-    let mut group = Group::builder().config(Config::load(path).map_err(Failure::usage)?);
-    if let Some(timeout) = options.timeout() {
+    let mut group = Group::builder().config(config);
+    if let Some(timeout) = options.client.timeout() {
         group = group.timeout(timeout);
     }
-    let group = group.client(move |_| options.client()).connect().await;
+    let flags = options.client.clone();
+    let group = group.client(move |_| flags.builder()).connect().await;
     let mut problems = Vec::new();
     let offer = Offer {
         tools: items(group.list_tools().await, &mut problems),
@@ -65,10 +92,17 @@ async fn list_group(path: &Path, options: Options, out: Out) -> Outcome {
         resource_templates: items(group.list_resource_templates().await, &mut problems),
     };
     group.close().await;
-    offer.show(out)?;
-    problems.sort();
-    problems.dedup();
-    problems.iter().for_each(|problem| note(problem));
+    let shown = match tool {
+        Some(name) => show_tool(&offer.tools, name, out),
+        None => offer.show(out),
+    };
+    for problem in &problems {
+        match problem {
+            Problem::Failed { server, error, .. } => Report::of(error).about(server).print(),
+            clash => Report::new("config", clash.to_string()).print(),
+        }
+    }
+    shown?;
     if problems.is_empty() { Ok(()) } else { Err(Failure::SHOWN) }
 }
 
