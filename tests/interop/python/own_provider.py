@@ -89,6 +89,7 @@ def serve(address: str) -> None:
     auth = AuthSettings(
         issuer_url=AnyHttpUrl(f"http://{address}"),
         resource_server_url=AnyHttpUrl(provider.resource),
+        validate_token_resource=True,
         required_scopes=["notes"],
         client_registration_options=ClientRegistrationOptions(enabled=True, valid_scopes=["notes"]),
         revocation_options=RevocationOptions(enabled=True),
