@@ -5,38 +5,51 @@ use std::fs;
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::process::{capture, read, run};
+use crate::process::{read, run};
 use crate::tools::{cargo, outside, root, scratch, target};
 
-pub(crate) const PEERS: &[&str] =
-    &["tests/bench/peers/floor", "tests/bench/peers/rmcp", "tests/bench/peers/rmcp-client"];
+pub(crate) const PEERS: &[&str] = &[
+    "tests/bench/peers/floor",
+    "tests/bench/peers/rmcp",
+    "tests/bench/peers/rmcp-client",
+    "tests/bench/peers/tower-mcp",
+];
 
 pub(crate) fn speed(arguments: &[&str]) -> Result<()> {
-    capture(Command::new("wrk").arg("--version"))
-        .context("this needs wrk. On Debian: apt-get install wrk")?;
+    if arguments.iter().any(|argument| matches!(*argument, "-h" | "--help")) {
+        return run(&mut harness(arguments));
+    }
+    // The harness knows which workloads need wrk or valgrind. Ask it before the long build.
+    run(harness(arguments).arg("--check"))?;
     eprintln!("Building in release mode, which takes some minutes the first time");
     run(cargo().args(["build", "--quiet", "--release", "-p", "compere-bench"]))?;
     for peer in PEERS {
         run(outside("build", peer).arg("--release"))?;
     }
+    run(&mut harness(arguments))
+}
+
+fn harness(arguments: &[&str]) -> Command {
     let mut harness = Command::new("python3");
     harness.arg("-B").arg(root().join("tests/bench/harness/bench.py")).args(arguments);
     harness.arg("--programs").arg(target().join("release"));
     harness.arg("--peers").arg(scratch("peers").join("release"));
-    run(harness.arg("--chart").arg(root().join("docs/performance.svg")))
+    harness.arg("--chart").arg(root().join("docs/performance.svg"));
+    harness
 }
 
-/// Builds a stdio-only server from nothing, on this SDK and on rmcp.
+/// Builds a stdio-only server from nothing on each SDK, and counts the crates of the default features.
 pub(crate) fn footprint() -> Result<()> {
     println!(
         "| A stdio-only server | Crates | Clean release build | Stripped |\n|---|---|---|---|"
     );
     for (name, folder, program, features) in [
         ("rmcp", "tests/bench/peers/rmcp", "peer-rmcp", ""),
-        ("Compère without `validation`", "tests/bench", "bench-server", ""),
-        ("Compère", "tests/bench", "bench-server", "validation"),
+        ("tower-mcp", "tests/bench/peers/tower-mcp", "peer-tower-mcp", ""),
+        ("Compère", "tests/bench", "bench-server", ""),
+        ("Compère with `validation`", "tests/bench", "bench-server", "validation"),
     ] {
         let output = scratch("footprint");
         let cargo = |action| {
@@ -45,9 +58,7 @@ pub(crate) fn footprint() -> Result<()> {
             command.env("CARGO_TARGET_DIR", &output).env("CARGO_PROFILE_RELEASE_STRIP", "true");
             command
         };
-        let tree = read(cargo("tree").args(["--edges", "normal,build", "--prefix", "none"]))?;
-        let crates: BTreeSet<Vec<_>> =
-            tree.lines().skip(1).map(|line| line.split(' ').take(2).collect()).collect();
+        let crates = dependencies(&mut cargo("tree"))?;
         if output.exists() {
             fs::remove_dir_all(&output)?;
         }
@@ -57,5 +68,49 @@ pub(crate) fn footprint() -> Result<()> {
         let megabytes = fs::metadata(output.join("release").join(program))?.len() as f64 / 1e6;
         println!("| {name} | {} | {seconds} s | {megabytes:.1} MB |", crates.len());
     }
+    let crates = default_dependencies()?;
+    let has_cc = crates.iter().any(|(name, _)| name == "cc");
+    println!(
+        "\n`compere` with its default features, and tokio: {} crates, {} `cc`.",
+        crates.len(),
+        if has_cc { "with" } else { "without" }
+    );
     Ok(())
+}
+
+/// What a package depends on after the README's two `cargo add` lines, at this workspace's versions.
+fn default_dependencies() -> Result<BTreeSet<(String, String)>> {
+    let folder = scratch("footprint-default");
+    // A JSON string is also a TOML string.
+    let compere = serde_json::to_string(&root().join("crates/compere"))?;
+    let manifest = format!(
+        r#"[package]
+name = "newcomer"
+edition = "2024"
+
+[dependencies]
+compere = {{ path = {compere} }}
+tokio = {{ version = "1", features = ["macros", "rt-multi-thread"] }}
+
+[workspace]
+"#
+    );
+    fs::create_dir_all(folder.join("src"))?;
+    fs::write(folder.join("src/lib.rs"), "")?;
+    fs::write(folder.join("Cargo.toml"), manifest)?;
+    fs::copy(root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
+    dependencies(cargo().args(["tree", "--quiet"]).current_dir(folder))
+}
+
+/// The name and version of each crate that a `cargo tree` command finds in a build, but for its root.
+fn dependencies(tree: &mut Command) -> Result<BTreeSet<(String, String)>> {
+    let tree = read(tree.args(["--edges", "normal,build", "--prefix", "none"]))?;
+    let mut crates = BTreeSet::new();
+    for line in tree.lines().skip(1) {
+        let mut words = line.split(' ');
+        if let (Some(name), Some(version)) = (words.next(), words.next()) {
+            crates.insert((name.to_owned(), version.to_owned()));
+        }
+    }
+    Ok(crates)
 }

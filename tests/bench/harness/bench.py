@@ -3,15 +3,18 @@
 import argparse
 import os
 import resource
+import shutil
+import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from instructions import over_http, over_stdio, per_call, to_first_answer
 from messages import ADD, echo, list_tools
 from processes import Program
-from report import HEADING, Result, chart
+from report import HEADING, Result, Target, chart
 from workloads import (
     Round,
     Sample,
@@ -24,11 +27,24 @@ from workloads import (
     publish,
     session_memory,
     stdio_load,
+    worker_load,
 )
 
 Contestants = dict[str, AbstractContextManager[Round]]
+Workload = Callable[[Program], AbstractContextManager[Round]]
 FIRST_PORT = 18100
 WINDOW = 64  # Requests in flight when pipelining; all of them fit in a pipe's buffer.
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`needs` is a program that must be installed, under the name of its Debian package."""
+
+    target: Target | None
+    contestants: Contestants
+    needs: str | None = None
+    most_rounds: int | None = None
+    in_chart: bool = True
 
 
 def afresh(measure: Callable[..., Sample], *arguments: object) -> AbstractContextManager[Round]:
@@ -36,51 +52,76 @@ def afresh(measure: Callable[..., Sample], *arguments: object) -> AbstractContex
     return nullcontext(partial(measure, *arguments))
 
 
-def plan(folder: Path, peers: Path, cores: list[int], seconds: int) -> dict[str, tuple[float | None, Contestants]]:
-    """Each comparison, with its target. Nothing runs until a contestant is entered."""
-    paths = {"rmcp": peers / "peer-rmcp", "Compère": folder / "bench-server", "floor": peers / "peer-floor"}
+def growth(target: Target | None, contestants: Contestants, needs: str | None = None) -> Comparison:
+    """Compère against itself, so it has no place in a chart of ratios to rmcp."""
+    return Comparison(target, contestants, needs, most_rounds=3, in_chart=False)
+
+
+def plan(folder: Path, peers: Path, profiles: Path, cores: list[int], seconds: int) -> dict[str, Comparison]:
+    """Each comparison, by its name. Nothing runs until a contestant is entered."""
+    # A ratio is the second contestant over the first, so rmcp and Compère lead.
+    paths = {
+        "rmcp": peers / "peer-rmcp",
+        "Compère": folder / "bench-server",
+        "tower-mcp": peers / "peer-tower-mcp",
+        "floor": peers / "peer-floor",
+    }
     servers = [Program(name, [str(paths[name])], port, {cores[-1]}) for port, name in enumerate(paths, FIRST_PORT)]
+    with_sessions = [server for server in servers if not server.is_floor]
     ours, other = servers[1], replace(servers[1], port=FIRST_PORT)
     paths = {"rmcp": peers / "peer-rmcp-client", "Compère": folder / "bench-client"}
     clients = [Program(name, [str(paths[name])], port, {cores[-1]}) for port, name in enumerate(paths, FIRST_PORT)]
+    on_all_cores = replace(clients[1], cores=set(cores))
 
-    def each(
-        workload: Callable[[Program], AbstractContextManager[Round]], programs: list[Program] = servers
-    ) -> Contestants:
-        return {program.name: workload(program) for program in programs}
+    def each(target: float, workload: Workload, programs: list[Program] = servers) -> Comparison:
+        return Comparison(Target(target), {program.name: workload(program) for program in programs})
 
-    def over_http(client: Program) -> AbstractContextManager[Round]:
+    def with_wrk(target: float, workload: Workload) -> Comparison:
+        return replace(each(target, workload), needs="wrk")
+
+    def with_callgrind(target: float, name: str, count: Callable[[Program, Path], Sample]) -> Comparison:
+        comparison = each(target, lambda it: afresh(count, it, profiles / f"{name}.{Path(it.command[0]).name}"))
+        return replace(comparison, needs="valgrind", most_rounds=1)
+
+    def http_client(client: Program) -> AbstractContextManager[Round]:
         return http_client_load(client, replace(ours, port=client.port, cores={cores[0]}), seconds)
 
-    def workers(count: int) -> AbstractContextManager[Round]:
-        command = ["env", f"TOKIO_WORKER_THREADS={count}", *clients[1].command]
-        return client_load(replace(clients[1], command=command, cores=set(cores)), seconds)
-
     return {
-        "http-call": (0.33, each(lambda it: http_load(ADD, 32, it, seconds))),
-        "http-list": (0.20, each(lambda it: http_load(list_tools(200), 8, it, seconds, tools=200))),
-        "http-echo": (0.50, each(lambda it: http_load(echo(1), 4, it, seconds))),
-        "http-sessions": (0.25, each(lambda it: http_load(ADD, 32, it, seconds, sessions=256))),
-        "stdio-latency": (0.60, each(lambda it: stdio_load(1, it, seconds))),
-        "stdio-pipelined": (0.25, each(lambda it: stdio_load(WINDOW, it, seconds))),
-        "session-memory": (0.05, each(lambda it: afresh(session_memory, 2_000, it), servers[:2])),
-        "listen-memory": (0.40, each(lambda it: afresh(listen_memory, 1_000, it))),
-        "idle-memory": (1.5, each(lambda it: afresh(idle_memory, it))),
-        "cold-start": (2.5, each(lambda it: cold_start(it, seconds))),
-        "client-http": (0.50, each(over_http, clients)),
-        "client-stdio": (0.50, each(lambda it: client_load(it, seconds, "--child", *ours.command), clients)),
-        "growth-list": (
-            None,
+        "instructions-stdio": with_callgrind(0.25, "stdio", partial(per_call, over_stdio)),
+        "instructions-http": with_callgrind(0.21, "http", partial(per_call, over_http)),
+        "instructions-start": with_callgrind(2.0, "start", to_first_answer),
+        "http-call": with_wrk(0.33, lambda it: http_load(ADD, 32, it, seconds)),
+        "http-list": with_wrk(0.18, lambda it: http_load(list_tools(200), 8, it, seconds, tools=200)),
+        "http-echo": with_wrk(0.35, lambda it: http_load(echo(1), 4, it, seconds)),
+        "http-sessions": with_wrk(0.22, lambda it: http_load(ADD, 32, it, seconds, sessions=256)),
+        "stdio-latency": each(0.70, lambda it: stdio_load(1, it, seconds)),
+        "stdio-pipelined": each(0.28, lambda it: stdio_load(WINDOW, it, seconds)),
+        "session-memory": each(0.05, lambda it: afresh(session_memory, 2_000, it), with_sessions),
+        "listen-memory": each(0.40, lambda it: afresh(listen_memory, 1_000, it)),
+        "idle-memory": each(0.9, lambda it: afresh(idle_memory, it)),
+        "cold-start": each(1.1, lambda it: cold_start(it, seconds)),
+        "client-http": each(0.50, http_client, clients),
+        "client-stdio": each(0.50, lambda it: client_load(it, seconds, "--child", *ours.command), clients),
+        "growth-list": growth(
+            Target(12),
             {
                 f"{n:,} tools:": http_load(list_tools(n), 8, it, seconds, tools=n)
                 for n, it in [(200, ours), (2_000, other)]
             },
+            needs="wrk",
         ),
-        "growth-echo": (None, {f"{n} MiB:": http_load(echo(n), 4, it, seconds) for n, it in [(1, ours), (10, other)]}),
+        "growth-echo": growth(
+            Target(12),
+            {f"{n} MiB:": http_load(echo(n), 4, it, seconds) for n, it in [(1, ours), (10, other)]},
+            needs="wrk",
+        ),
         # With the 50 that warm it up, the larger is the default limit.
-        "growth-sessions": (None, {f"{n:,} sessions:": afresh(session_memory, n, ours) for n in (9_995, 99_950)}),
-        "growth-publish": (None, {f"{n:,} streams:": afresh(publish, n, ours) for n in (1_000, 10_000)}),
-        "growth-workers": (None, {"one worker:": workers(1), "two:": workers(2)}),
+        "growth-sessions": growth(None, {f"{n:,} sessions:": afresh(session_memory, n, ours) for n in (9_995, 99_950)}),
+        "growth-publish": growth(None, {f"{n:,} streams:": afresh(publish, n, ours) for n in (1_000, 10_000)}),
+        "growth-workers": growth(
+            Target(1.7, at_least=True),
+            {"one worker:": worker_load(1, on_all_cores, seconds), "two:": worker_load(2, on_all_cores, seconds)},
+        ),
     }
 
 
@@ -97,11 +138,16 @@ def measure(contestants: Contestants, rounds: int) -> dict[str, list[Sample]]:
     return samples
 
 
-def main() -> None:
+def main(scratch: Path) -> None:
     parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
     parser.add_argument("prefix", nargs="*", help="run only the workloads whose names start so")
-    parser.add_argument("--rounds", type=int, default=5, help="growth gets three at most")
+    parser.add_argument("--rounds", type=int, default=5, help="growth gets three at most, and instructions one")
     parser.add_argument("--seconds", type=int, default=2, help="the length of one round")
+    parser.add_argument(
+        "--profiles", type=Path, default=scratch, metavar="DIR", help="keep callgrind's files, for callgrind_annotate"
+    )
+    # Stops after the checks of the command line and the machine, which need nothing built.
+    parser.add_argument("--check", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peers", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--chart", type=Path, required=True, help=argparse.SUPPRESS)
@@ -112,25 +158,37 @@ def main() -> None:
         parser.error("two cores are needed: one for the server, and one for the load")
     if min(options.rounds, options.seconds) < 1:
         parser.error("--rounds and --seconds must be at least 1")
-    comparisons = plan(options.programs, options.peers, cores, options.seconds)
+    comparisons = plan(options.programs, options.peers, options.profiles, cores, options.seconds)
     chosen = [name for name in comparisons if name.startswith(tuple(options.prefix or [""]))]
     if not chosen:
         parser.error(f"no such workload. There are: {', '.join(comparisons)}")
+    for name in chosen:
+        if (program := comparisons[name].needs) and not shutil.which(program):
+            parser.error(f"{name} needs {program}. On Debian: apt-get install {program}")
+    try:
+        options.profiles.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"--profiles takes a folder: {error}")
+    if options.check:
+        return
     os.sched_setaffinity(0, {cores[0]})  # wrk inherits this.
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     print(HEADING, flush=True)
-    results = []
+    charted = []
     for name in chosen:
-        target, contestants = comparisons[name]
-        rounds = options.rounds if target else min(options.rounds, 3)
-        results.append(Result(name, measure(contestants, rounds), target))
-        print(results[-1].rows(), flush=True)
+        comparison = comparisons[name]
+        rounds = min(options.rounds, comparison.most_rounds or options.rounds)
+        result = Result(name, measure(comparison.contestants, rounds), comparison.target)
+        print(result.rows(), flush=True)
+        if comparison.in_chart:
+            charted.append(result)
     if not options.prefix:
-        options.chart.write_text(chart(results), encoding="utf-8")
+        options.chart.write_text(chart(charted), encoding="utf-8")
         print(f"\nDrew {options.chart}")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))

@@ -52,9 +52,9 @@ class Call:
             headers["Mcp-Session-Id"] = session
         return headers
 
-    def wire(self, port: int, version: str = MODERN, session: str | None = None) -> bytes:
-        """The whole HTTP request, with FIRST_ID as its id."""
-        body = self.body(FIRST_ID, version)
+    def wire(self, port: int, version: str = MODERN, session: str | None = None, id_: int = FIRST_ID) -> bytes:
+        """The whole HTTP request."""
+        body = self.body(id_, version)
         headers = {"Host": f"{HOST}:{port}", **self.headers(version, session), "Content-Length": len(body)}
         head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         return f"POST /mcp HTTP/1.1\r\n{head}\r\n".encode() + body

@@ -84,6 +84,10 @@ class Process:
             answer += self.read()
         return answer
 
+    def verify(self, call: Call, id_: int, answer: bytes) -> None:
+        if call.verify(answer) != id_ and not self.program.is_floor:
+            raise Failure("wrong id")
+
 
 class HttpProcess(Process):
     """A running HTTP server, and one connection to it."""
@@ -114,12 +118,21 @@ class HttpProcess(Process):
             raise Failure(f"HTTP {response.status}: {answer[:300]!r}")
         return answer, response.getheader("Mcp-Session-Id")
 
+    def exchange(self, request: bytes) -> bytes:
+        """Unlike `post`, sends the request in one write, so the server reads it in one, and never reconnects."""
+        self.connection.sock.sendall(request)
+        with http.client.HTTPResponse(self.connection.sock) as response:
+            response.begin()
+            answer = response.read()
+        if response.status != 200:
+            raise Failure(f"HTTP {response.status}: {answer[:300]!r}")
+        return answer
+
     def check(self, call: Call, version: str = MODERN, session: str | None = None) -> int:
         """Makes one fully checked call on a new connection, and returns the size of the answer."""
         self.connection.close()
         answer, _ = self.post(call.body(FIRST_ID, version), call.headers(version, session))
-        if call.verify(answer) != FIRST_ID and not self.program.is_floor:
-            raise Failure("wrong id")
+        self.verify(call, FIRST_ID, answer)
         return len(answer)
 
     def open_session(self) -> str:

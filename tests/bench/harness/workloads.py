@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from messages import ADD, FIRST_ID, HOST, LEGACY, MODERN, Call, Failure
@@ -187,6 +188,19 @@ def client_load(client: Program, seconds: int, *arguments: str) -> Iterator[Roun
 
     with closing(Process(client, *arguments)) as process:
         run()  # Warm up.
+        yield run
+
+
+@contextmanager
+def worker_load(workers: int, client: Program, seconds: int) -> Iterator[Round]:
+    """Clients and a server in one process. More workers should make more calls, so that figure is first."""
+    command = ["env", f"TOKIO_WORKER_THREADS={workers}", *client.command]
+
+    def run() -> Sample:
+        sample = load()
+        return {"calls/s": sample["calls/s"], "cpu us/call": sample["cpu us/call"]}
+
+    with client_load(replace(client, command=command), seconds) as load:
         yield run
 
 
