@@ -131,10 +131,50 @@ impl Credentials {
         Ok(())
     }
 
+    /// The ways to send this client's proof, each for when the one before has been refused.
+    #[cfg(feature = "client")]
+    pub(crate) fn styles(&self, methods: Option<&[String]>) -> Vec<Style> {
+        let mut styles = vec![Style::Usual];
+        let takes_basic = lists(methods, BASIC) || !lists(methods, POST) && !lists(methods, "none");
+        if self.secret_text().is_some() && takes_basic {
+            styles.push(Style::BasicWithId);
+            styles.extend(lists(methods, POST).then_some(Style::SecretInForm));
+        }
+        styles
+    }
+
+    /// As [`prove`](Self::prove), in one of this client's [`styles`](Self::styles).
+    #[cfg(feature = "client")]
+    pub(crate) fn prove_in(
+        &self,
+        style: Style,
+        issuer: &str,
+        methods: Option<&[String]>,
+        form: &mut Form<'_>,
+        headers: &mut HeaderMap,
+    ) -> Result<(), Error> {
+        if style == Style::SecretInForm {
+            return self.prove(issuer, Some(&[POST.into()]), form, headers);
+        }
+        form.extend((style == Style::BasicWithId).then(|| ("client_id", self.id.clone())));
+        self.prove(issuer, methods, form, headers)
+    }
+
     #[cfg(feature = "client")]
     pub(crate) fn secret_text(&self) -> Option<&str> {
         if let Proof::Secret(secret) = &self.proof { Some(secret) } else { None }
     }
+}
+
+/// How a client's proof is sent.
+#[cfg(feature = "client")]
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Style {
+    Usual,
+    /// The Python SDK's provider wants the id in the form too, which others refuse.
+    BasicWithId,
+    /// A provider that lists both methods may have registered this client for the second.
+    SecretInForm,
 }
 
 /// RFC 6749, 2.3.1. A space is `%20`, which decoders of both forms and URLs read.

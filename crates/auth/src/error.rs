@@ -72,6 +72,9 @@ pub enum Error {
     /// A new token was got, and the server refused that too.
     #[error("The server refused a new token: {0}")]
     Rejected(String),
+    /// A login has been forgotten, and its provider still takes its tokens.
+    #[error("The tokens are forgotten, but were not revoked, and work until they expire. {0}")]
+    NotRevoked(String),
     /// The token store failed.
     #[error("Cannot use the token store: {0}")]
     Store(String),

@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use compere_client::{Error, TimeLimit};
-use compere_host::ConfigError;
 use compere_types::{ErrorCode, ErrorObject};
 use serde::Serialize;
 
@@ -42,8 +41,8 @@ impl Failure {
         Self::new(2, Report::new("usage", message.to_string()))
     }
 
-    pub(crate) fn config(error: &ConfigError) -> Self {
-        Self::new(2, Report::new("config", error.to_string()))
+    pub(crate) fn config(error: &dyn std::error::Error) -> Self {
+        Self::new(2, Report::new("config", flag_names::for_settings_in(&error.to_string())))
     }
 
     fn new(status: u8, report: Report) -> Self {
@@ -136,6 +135,9 @@ impl From<Error> for Failure {
             report.code,
             "protocol" | "tool" | "bad_answer" | "unanswered" | "timeout" | "cancelled"
         );
+        let cause = if let Error::Other(cause) = &error { cause.downcast_ref() } else { None };
+        let was_answered =
+            was_answered || matches!(cause, Some(compere_auth::Error::NotRevoked(_)));
         Self::new(if was_answered { 1 } else { 2 }, report)
     }
 }

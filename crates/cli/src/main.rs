@@ -8,6 +8,7 @@ mod failure;
 mod flag_names;
 mod install;
 mod list;
+mod login_warnings;
 mod logout;
 mod new;
 mod old_tasks;
@@ -44,9 +45,7 @@ fn main() -> ExitCode {
     if is_bridge {
         flag_names::use_those_of_the_bridge();
     }
-    // Only the log tells of a token that could not be revoked.
-    let is_logged = verbose || is_bridge || matches!(command, Command::Logout(_));
-    terminal::log_to_stderr(is_logged, !matches!(command, Command::Doctor(_)));
+    terminal::log_to_stderr(verbose || is_bridge, !matches!(command, Command::Doctor(_)));
     let out = Out::new(json);
     let runtime = match tokio::runtime::Runtime::new() {
         Ok(runtime) => runtime,

@@ -10,12 +10,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::failure::{Failure, Outcome};
-use crate::terminal::{Out, inform, warn};
+use crate::terminal::{Out, inform, note, warn};
 
 /// Where a result goes.
 #[derive(Args)]
 pub(crate) struct Destination {
-    /// Save the result's image, sound or blob in this file, or its text if it has none
+    /// Save the result's image, sound or blob in this file, or its text if it has none. `-` is stdout
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -119,6 +119,10 @@ impl Destination {
         if self.output.is_some() && (binaries.is_empty() || texts.is_empty()) {
             return Ok(());
         }
+        if self.output.as_deref() == Some(Path::new("-")) {
+            note(&text);
+            return Ok(());
+        }
         if stdout().is_terminal() {
             return out.line(&describe(parts));
         }
@@ -140,6 +144,9 @@ fn print_exactly(bytes: &[u8]) -> Outcome {
 }
 
 fn save(path: &Path, bytes: &[u8]) -> Outcome {
+    if path == Path::new("-") {
+        return print_exactly(bytes);
+    }
     std::fs::write(path, bytes).map_err(|error| {
         Failure::usage(format!(
             "The request succeeded, but {} cannot be written: {error}",

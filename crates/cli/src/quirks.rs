@@ -42,7 +42,9 @@ impl<S: Subscriber> Layer<S> for Gather {
         let Some(quirk) = fields.quirk else { return };
         let seen = Seen { quirk, message: format!("{} ({})", quirk.description(), fields.detail) };
         let mut all = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
-        if all.len() >= MOST_KEPT || all.contains(&seen) {
+        // This one has a new detail with each request.
+        let is_repeat = |it: &Seen| *it == seen || it.quirk == quirk && quirk == Quirk::IdChanged;
+        if all.len() >= MOST_KEPT || all.iter().any(is_repeat) {
             return;
         }
         if self.warns && *event.metadata().level() == Level::WARN {

@@ -80,7 +80,10 @@ impl Call {
     pub(crate) async fn run(mut self, out: Out) -> Outcome {
         let server = self.server.server(&mut self.words)?;
         let pairs = arguments::pairs(&self.words)?;
-        let given = self.input.as_deref().map(arguments::from_file).transpose()?;
+        let input = self.input.clone();
+        // On a thread, so that a signal is heard while stdin is waited for.
+        let given = tokio::task::spawn_blocking(move || input.as_deref().map(arguments::from_file));
+        let given = given.await.map_err(Failure::usage)?.transpose()?;
         let call = async |client: &Client| {
             let tool = find_tool(client, &self.tool).await?;
             let schema = tool.as_ref().map(|tool| tool.input_schema.clone()).unwrap_or_default();

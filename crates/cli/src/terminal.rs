@@ -175,7 +175,11 @@ pub(crate) fn log_to_stderr(is_on: bool, warns_of_quirks: bool) {
     let level = if is_on { LevelFilter::INFO } else { LevelFilter::OFF };
     let log = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(|| Cleaned);
     let quirks = crate::quirks::layer(warns_of_quirks && !is_on);
-    tracing_subscriber::registry().with(log.with_filter(level)).with(quirks).init();
+    tracing_subscriber::registry()
+        .with(log.with_filter(level))
+        .with(quirks)
+        .with((!is_on).then(crate::login_warnings::layer))
+        .init();
 }
 
 #[cfg(test)]

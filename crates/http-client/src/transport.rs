@@ -63,8 +63,9 @@ impl HttpTransport {
                 self.headers.insert(name, value);
             }
             (Ok(name), Err(_)) => {
-                self.fault =
-                    Some(format!("The value of the header {name} has a control character in it"));
+                self.fault = Some(format!(
+                    "The value of the header {name} has a control character in it, or one outside ASCII"
+                ));
             }
             // The name may be a whole `Name: secret` line.
             (Err(_), _) => {

@@ -128,7 +128,7 @@ impl ChildCommand {
         self.prepare(command.as_std_mut());
         if let Some(folder) = command.as_std().get_current_dir().filter(|it| !it.is_dir()) {
             return Err(Error::setup(format!(
-                "Cannot start the server {:?}: its folder {folder:?} does not exist.",
+                "Cannot start the server {:?}: its folder {folder:?} does not exist, or is a file.",
                 self.program
             )));
         }

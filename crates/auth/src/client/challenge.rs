@@ -30,6 +30,11 @@ pub(super) struct Challenge {
 }
 
 impl Challenge {
+    /// One that the client puts to itself.
+    pub(super) fn step_up(scopes: Scopes) -> Self {
+        Self { is_step_up: true, scopes, ..Self::default() }
+    }
+
     /// The challenge in `response`, unless no token could change its mind.
     pub(super) fn of(response: &Response, address: Option<IpAddr>) -> Option<Self> {
         let status = response.status();

@@ -235,7 +235,9 @@ impl OAuth {
     /// # Errors
     /// If `url` is not a URL, or the store fails.
     pub async fn log_out(&self, url: &str) -> Result<(), Error> {
-        self.session(&server_url(url)?).forget().await?;
+        if let Err(error) = self.session(&server_url(url)?).forget().await?.revocation {
+            tracing::warn!(%error, "The tokens were not revoked, and work until they expire");
+        }
         Ok(())
     }
 
@@ -246,15 +248,19 @@ impl OAuth {
     /// to revoke that client's tokens, unless this value has its [`credentials`](Self::credentials).
     ///
     /// # Errors
-    /// If `url` is not a URL, or the store fails or cannot [list its keys](TokenStore::keys).
+    /// If `url` is not a URL, or the store fails or cannot [list its keys](TokenStore::keys). If a
+    /// revocation fails, every login is forgotten all the same, and the error is [`Error::NotRevoked`].
     pub async fn log_out_all(&self, url: &str) -> Result<usize, Error> {
         let own = self.session(&server_url(url)?);
         let others = own.others_in_store().await?;
-        let mut logins = usize::from(own.forget().await?);
-        for other in others {
-            logins += usize::from(other.forget().await?);
+        let mut logins = 0;
+        let mut revocations = Ok(());
+        for session in others.iter().chain([&*own]) {
+            let forgotten = session.forget().await?;
+            logins += usize::from(forgotten.had_tokens);
+            revocations = revocations.and(forgotten.revocation);
         }
-        Ok(logins)
+        revocations.map(|()| logins).map_err(|cause| Error::NotRevoked(cause.to_string()))
     }
 
     pub(super) fn session(&self, server: &Url) -> Arc<Session> {

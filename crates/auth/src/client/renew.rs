@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use compere_transport::__private::OpenConnection;
 use tokio::time::Instant;
 
 use super::Record;
@@ -115,7 +116,10 @@ impl Session {
         let found = found.clone();
         let record = record.clone();
         let token = token.into();
+        // A program that waits for its clients to close waits for this too.
+        let open = OpenConnection::count();
         let task = tokio::spawn(async move {
+            let _open = open;
             let flow = Flow { settings: &session.settings, found: &found, record };
             let record = session.share(flow.refresh(token).await)?;
             Ok((turn, session.save(record).await?))

@@ -71,7 +71,7 @@ impl Session {
 
     /// The record, renewed first if its token is near its end and that needs no person.
     async fn fresh(self: &Arc<Self>, request: &UnsignedRequest<'_>) -> Result<Arc<Record>, Error> {
-        let record = self.current().await?;
+        let record = self.with_own_scopes(self.current().await?, request).await?;
         let is_silent = record.refresh_token().is_some() || !self.settings.grant.needs_a_person();
         if !record.is_due() || !is_silent {
             return Ok(record);
@@ -90,6 +90,22 @@ impl Session {
             }
             Ok(renewed) => Ok(renewed.unwrap_or(record)),
         }
+    }
+
+    /// `record`, or a new one if it was stored by a client that asked for fewer scopes than this one does.
+    async fn with_own_scopes(
+        self: &Arc<Self>,
+        record: Arc<Record>,
+        request: &UnsignedRequest<'_>,
+    ) -> Result<Arc<Record>, Error> {
+        let has_them = self.settings.scopes.iter().all(|scope| record.scopes.contains(scope));
+        if has_them || record.tokens.is_none() || !request.is_awaited() {
+            return Ok(record);
+        }
+        let _paused = request.pause_timeouts();
+        let step_up = Challenge::step_up(record.scopes.clone());
+        let mut effort = Effort { may_log_in: true, has_refreshed: false, grants: 0 };
+        Ok(Box::pin(self.renew(&record, Some(&step_up), &mut effort)).await?.unwrap_or(record))
     }
 
     fn credentials(

@@ -18,6 +18,8 @@ use crate::{BoxError, Credentials, Error, lock};
 
 /// How long a store may take, on top of any login that holds its lock.
 const STORE_TIMEOUT: Duration = Duration::from_secs(120);
+/// A refresh is over by then, so whoever still has the lock is waiting for a person.
+const QUIET_WAIT: Duration = Duration::from_secs(3);
 /// How long a person is spared a login that has just been of no use.
 const RESPITE: Duration = Duration::from_secs(5 * 60);
 const MOST_REMEMBERED: usize = 32;
@@ -51,6 +53,12 @@ fn demand(issuer: &str, challenge: &Challenge) -> Demand {
     (issuer.into(), challenge.is_step_up, challenge.scopes.clone())
 }
 
+/// What became of a record that has been removed.
+pub(super) struct Forgotten {
+    pub(super) had_tokens: bool,
+    pub(super) revocation: Result<(), Error>,
+}
+
 /// The sole right to change this server's record.
 pub(super) type Turn = (StoreLock, OwnedMutexGuard<()>);
 
@@ -66,8 +74,14 @@ impl Session {
     }
 
     fn with_key(settings: Arc<Settings>, server: Url, key: String) -> Self {
-        let (server_nonce, state, gate) = Default::default();
-        Self { settings, server, server_nonce, state, key, gate }
+        Self {
+            settings,
+            server,
+            server_nonce: Nonce::default(),
+            state: Mutex::default(),
+            key,
+            gate: Arc::default(),
+        }
     }
 
     /// The sessions that other grants and clients have stored for this server. They can only be forgotten.
@@ -123,18 +137,16 @@ impl Session {
         Ok(record)
     }
 
-    /// Revokes and removes the record, and says whether it had tokens.
-    pub(super) async fn forget(&self) -> Result<bool, Error> {
+    /// Revokes and removes the record.
+    pub(super) async fn forget(&self) -> Result<Forgotten, Error> {
         let _turn = self.lock().await?;
         let is_unsaved = lock(&self.state).is_unsaved;
         let record = if is_unsaved { self.current().await } else { self.stored().await };
         let had_tokens = record.as_ref().is_ok_and(|record| record.tokens.is_some());
-        if let Err(error) = async { self.revoke(&*record?).await }.await {
-            tracing::warn!(%error, "The tokens were not revoked, and work until they expire");
-        }
+        let revocation = async { self.revoke(&*record?).await }.await;
         *lock(&self.state) = State { record: Some(Arc::default()), ..State::default() };
         within(STORE_TIMEOUT, self.settings.store.save(&self.key, None)).await?;
-        Ok(had_tokens)
+        Ok(Forgotten { had_tokens, revocation })
     }
 
     pub(super) fn note_fruitless(&self, issuer: &str, challenge: &Challenge) {
@@ -153,7 +165,12 @@ impl Session {
         let limit = self.settings.login_timeout.saturating_add(STORE_TIMEOUT);
         let turn = async {
             let gate = self.gate.clone().lock_owned().await;
-            Ok((self.settings.store.lock(&self.key).await?, gate))
+            let mut locking = self.settings.store.lock(&self.key);
+            if let Ok(locked) = tokio::time::timeout(QUIET_WAIT, &mut locking).await {
+                return Ok((locked?, gate));
+            }
+            tracing::warn!("Another program is logging in to this server. This one waits for it");
+            Ok((locking.await?, gate))
         };
         within(limit, turn).await
     }

@@ -39,17 +39,14 @@ impl TokenEndpoint<'_> {
         form: Form<'_>,
     ) -> Result<Tokens, Error> {
         let mut may_retry = true;
-        let mut repeats_id = false;
+        let mut styles = self.client.map(|it| it.styles(self.methods)).unwrap_or_default();
         loop {
             let mut form = form.clone();
             let mut headers = HeaderMap::new();
             let issued_at = now();
             if let Some(client) = self.client {
-                client.prove(self.issuer, self.methods, &mut form, &mut headers)?;
-                form.extend(repeats_id.then(|| ("client_id", client.id.clone())));
+                client.prove_in(styles[0], self.issuer, self.methods, &mut form, &mut headers)?;
             }
-            let lacks_id =
-                self.client.is_some() && form.iter().all(|(name, _)| *name != "client_id");
             if let Some((key, nonce)) = self.dpop {
                 key.prove(
                     (&Method::POST, &self.fetcher.check(self.url)?),
@@ -74,9 +71,8 @@ impl TokenEndpoint<'_> {
                 {
                     may_retry = false;
                 }
-                // The Python SDK's provider wants the id in the form too, which others refuse.
-                Error::Refused { code, .. } if lacks_id && is_about_the_client(&code) => {
-                    repeats_id = true;
+                Error::Refused { code, .. } if styles.len() > 1 && is_about_the_client(&code) => {
+                    styles.remove(0);
                 }
                 error => return Err(error),
             }
@@ -139,7 +135,7 @@ pub(super) fn refusal<'a>(
     }
 }
 
-fn is_about_the_client(code: &str) -> bool {
+pub(super) fn is_about_the_client(code: &str) -> bool {
     matches!(code, "invalid_client" | "unauthorized_client")
 }
 

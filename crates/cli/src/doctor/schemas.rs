@@ -72,7 +72,7 @@ fn walk(schema: &Value, path: &str, outer: &[&Value], faults: &mut Vec<Fault>) {
         (
             schema["type"].is_array(),
             "has a list of types",
-            "Give it one type, and make it optional.",
+            "Give it one type. In place of allowing null, leave it out of `required`.",
         ),
         (lacks_items, "is an array without one `items`", "Give it one schema as `items`."),
         (schema.is_boolean(), "is a bare true or false", "Write `{}` for any value."),

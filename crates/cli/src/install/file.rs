@@ -26,8 +26,8 @@ pub(super) struct HostFile {
 
 impl HostFile {
     /// With no `host`, the file's name or its content must show what kind it is.
-    pub(super) fn open(path: PathBuf, host: Option<Host>) -> Outcome<Self> {
-        let turn = take_turn();
+    pub(super) fn open(path: PathBuf, host: Option<Host>, will_save: bool) -> Outcome<Self> {
+        let turn = if will_save { take_turn() } else { None };
         let text = match fs::read_to_string(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
             text => text.map_err(|error| failure(&path, unreadable(&error)))?,

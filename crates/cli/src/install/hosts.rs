@@ -90,7 +90,7 @@ impl Host {
 
     /// The host that a file's name, or its folder's, gives away.
     pub(super) fn of_path(path: &Path) -> Option<Self> {
-        if path.extension().is_some_and(|extension| extension == "toml") {
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
             return Some(Self::Codex);
         }
         match path.file_name()?.to_str()? {

@@ -18,6 +18,7 @@ use self::entry::Entry;
 use self::file::HostFile;
 use self::hosts::Host;
 use self::secrets::Secrets;
+use crate::arguments::each;
 use crate::failure::{Failure, Outcome};
 use crate::target::{Address, no_more};
 use crate::terminal::Out;
@@ -98,7 +99,7 @@ impl Destination {
             (None, Some(host)) => host.usual_file()?,
             (None, None) => return Err(Failure::usage("Give --host or --file.")),
         };
-        HostFile::open(path, self.host)
+        HostFile::open(path, self.host, !self.dry_run)
     }
 }
 
@@ -113,7 +114,7 @@ impl Install {
             secrets.admit_copy_of(source).map_err(|cause| file.failure(cause))?;
         }
         let entry = Entry::new(name, place, file.host, secrets, self.allow_missing);
-        let entry = entry.map_err(|cause| file.failure(cause))?;
+        let mut entry = entry.map_err(|cause| file.failure(cause))?;
 
         let old = file.servers.get(name).map_err(|cause| file.failure(cause))?;
         if old.is_some() && !self.replace {
@@ -123,6 +124,9 @@ impl Install {
             old.as_ref().map(|old| outdated_keys(old, &entry.members)).unwrap_or_default();
         for key in &dropped {
             file.servers.remove_member(name, key);
+        }
+        if let Some(old) = old.as_ref().filter(|old| origin(old) == origin(&entry.members)) {
+            keep_bridged_headers(old, &mut entry.members);
         }
         file.servers.set(name, &entry.members);
 
@@ -137,6 +141,9 @@ impl Install {
         if !dropped.is_empty() {
             text +=
                 &format!("\nThese keys were for its old address, and go: {}.", dropped.join(", "));
+        }
+        if source.is_some() {
+            text += "\nOnly its address, variables and headers are copied, with the values that they have now.";
         }
         for (variable, holds) in &entry.references {
             text += &format!(
@@ -202,5 +209,19 @@ fn bridged_url(entry: &Map<String, Value>) -> Option<&str> {
     match entry.get("args")?.as_array()?.as_slice() {
         [first, .., last] if first == "bridge" => last.as_str(),
         _ => None,
+    }
+}
+
+/// A bridge's arguments say which of its variables are headers.
+fn keep_bridged_headers(old: &Map<String, Value>, new: &mut Map<String, Value>) {
+    if bridged_url(old).is_none() || bridged_url(new).is_none() {
+        return;
+    }
+    let Some(Value::Array(arguments)) = new.get_mut("args") else { return };
+    for argument in each(&old["args"]) {
+        let is_header = argument.as_str().is_some_and(|it| it.starts_with("--header-env="));
+        if is_header && !arguments.contains(argument) {
+            arguments.insert(1, argument.clone());
+        }
     }
 }

@@ -7,10 +7,14 @@ use url::Url;
 use crate::target::Setting;
 
 /// Parts of a name that mark its value as a secret.
-const SECRET_WORDS: [&str; 12] =
-    ["auth", "cookie", "cred", "dsn", "key", "pass", "pat", "pin", "pwd", "secret", "sig", "token"];
+const SECRET_WORDS: [&str; 13] = [
+    "auth", "cookie", "cred", "dsn", "key", "pass", "pat", "pin", "pw", "pwd", "secret", "sig",
+    "token",
+];
 /// Keys are longer than this, and settings such as `debug` or `eu-west-1` are not.
 const LONGEST_PLAIN_WORD: usize = 15;
+/// In an argument or a URL, which also hold the names of packages and hosts.
+const SHORTEST_KEY: usize = 20;
 
 /// What a file gets for a variable or a header.
 pub(super) enum Text {
@@ -199,34 +203,84 @@ fn is_harmless(name: &str, value: &str) -> bool {
 fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
-    // `path` and `ping` start as two of the shortest do.
+    // The shortest are parts of plain words, such as `path` and `ping`.
     let marks = |word: &str, secret: &&str| match *secret {
-        "pat" | "pin" => word == *secret,
+        "pat" | "pin" | "pw" => word == *secret,
         _ => word.contains(secret),
     };
     words.any(|word| SECRET_WORDS.iter().any(|secret| marks(word, secret)))
 }
 
-/// Whether `text` is a URL with a password, or with a key in its query.
+/// Whether `text`, an argument or a URL, has a password, a setting such as `token=…`, or a word that
+/// looks like a key.
 fn has_secret(text: &str) -> bool {
-    let Ok(url) = Url::parse(text) else { return false };
-    let is_written_out = |value: &str| !value.is_empty() && !value.starts_with('$');
-    url.password().is_some_and(is_written_out)
-        || url.query_pairs().any(|(name, value)| is_secret_name(&name) && is_written_out(&value))
+    let is_secret_setting = |part: &str| {
+        let setting = part.split_once('=').or(part.split_once(':'));
+        setting
+            .is_some_and(|(name, value)| !name.contains('/') && is_secret_value(name, value.trim()))
+    };
+    let is_a_file = text.starts_with(['/', '.', '~']) || text.contains('\\');
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_');
+    Url::parse(text).is_ok_and(|url| url.password().is_some_and(|it| !it.starts_with('$')))
+        || text.split([';', '&', '?', ' ']).chain([text]).any(is_secret_setting)
+        || !is_a_file && words.any(looks_like_a_key)
 }
 
-/// The places of the arguments such as `--token=VALUE`, `KEY=VALUE`, and the one after `--api-key`.
+/// Names are made of short words, and keys are not.
+fn looks_like_a_key(word: &str) -> bool {
+    let is_hexadecimal =
+        word.len() >= 32 && word.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    let is_random =
+        |part: &str| part.len() >= SHORTEST_KEY && part.contains(|c: char| c.is_ascii_digit());
+    is_hexadecimal || word.split(['-', '_']).any(is_random)
+}
+
+fn is_secret_value(name: &str, value: &str) -> bool {
+    let is_a_count = name.to_ascii_lowercase().ends_with("tokens") && value.parse::<u32>().is_ok();
+    let is_elsewhere = value.starts_with(['-', '.', '/', '~', '$']) || value.contains("${");
+    is_secret_name(name) && !value.is_empty() && !is_a_count && !is_elsewhere
+}
+
+/// The places of the arguments that have a secret, or that follow a flag such as `--api-key`.
 fn secret_places(arguments: &[String]) -> Vec<usize> {
-    let is_value = |word: &str| {
-        !word.is_empty() && !word.starts_with(['-', '.', '/', '~']) && !word.contains("${")
-    };
     let is_secret = |&place: &usize| {
         let word = &arguments[place];
         let flag = arguments[..place].last().filter(|it| it.starts_with("--") && !it.contains('='));
-        let named = word.split_once(['=', ':']).filter(|(name, _)| !name.contains('/'));
-        has_secret(word)
-            || flag.is_some_and(|flag| is_secret_name(flag) && is_value(word))
-            || named.is_some_and(|(name, value)| is_secret_name(name) && is_value(value.trim()))
+        has_secret(word) || flag.is_some_and(|flag| is_secret_value(flag, word))
     };
     (0..arguments.len()).filter(is_secret).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::secret_places;
+
+    fn has_one(line: &str) -> bool {
+        !secret_places(&Vec::from_iter(line.split('|').map(String::from))).is_empty()
+    }
+
+    #[test]
+    fn secrets_in_arguments_are_told_from_settings() {
+        for line in [
+            "Server=x;User Id=sa;Password=hunter2",
+            "jdbc:sqlserver://h;user=sa;password=hunter2",
+            "host=h user=u password=hunter2",
+            "ghp_abcdefghijklmnopqrstuvwxyz0123456789",
+            "https://example.com/s/ZjQ5YTk3ZDItNjM4ZC00MzA0/mcp",
+            "https://example.com/6f1c2a9e-1b7d-4c1e-9a53-0d2f6b7c8e90/mcp",
+            "--header|Authorization: Bearer hunter2",
+            "--api-key|hunter2",
+        ] {
+            assert!(has_one(line), "{line}");
+        }
+        for line in [
+            "-y|@modelcontextprotocol/server-sequential-thinking@2026.8.31",
+            "--max-tokens|100",
+            "--key-file|./key.pem|--token=${TOKEN}",
+            "https://auth.example.com:8443/mcp?team=blue",
+            "/tmp/build-6f1c2a9e1b7d4c1e9a530d2f/server.js",
+        ] {
+            assert!(!has_one(line), "{line}");
+        }
+    }
 }

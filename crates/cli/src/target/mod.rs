@@ -73,6 +73,13 @@ impl Options {
     fn target(&self, place: &Place) -> Outcome<Target> {
         match place {
             Place::Url { url, headers, transport } => {
+                // That is how a CI service passes a secret that it does not have.
+                let is_empty = |it: &Setting| {
+                    matches!(it, Setting::InVariable(_)) && it.read().is_ok_and(|it| it.is_empty())
+                };
+                if headers.iter().any(|(_, setting)| is_empty(setting)) {
+                    return Err(Failure::usage("A --header-env names a variable that is empty."));
+                }
                 Ok(Target::Http(self.http(url, read_all(headers)?, *transport)?))
             }
             Place::Program { .. } if self.login.names_a_client() => Err(Failure::usage(
@@ -152,6 +159,7 @@ impl Server {
             .on_elicitation(questions::ask)
             .on_log(LogLevel::Info, terminal::server_log);
         let client = client.connect(self.target.clone()).await.map_err(unconnected)?;
+        self.options.client.wait_for_roots_to_apply(&client).await;
         let outcome = work(&client).await;
         client.close().await;
         outcome

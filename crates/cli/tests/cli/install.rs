@@ -220,6 +220,15 @@ async fn the_packaged_claude_desktop_is_found_and_its_bridge_has_no_secret_in_it
     let entry = &config["mcpServers"]["a"];
     assert_eq!(entry["args"], json!(["bridge", "--header-env=X-Key=A_X_KEY", URL]));
     assert_eq!(entry["env"], json!({ "A_X_KEY": "hunter2" }));
+
+    let file = package.join("LocalCache/Roaming/Claude/claude_desktop_config.json");
+    let moved = format!("{URL}/v2");
+    let words = ["install", "a", "--replace", "--file", file.to_str().unwrap(), &moved];
+    run_in(home.path(), &words, "").await.check(0, &[]);
+    assert_eq!(
+        read_json(file)["mcpServers"]["a"]["args"],
+        json!(["bridge", "--header-env=X-Key=A_X_KEY", moved])
+    );
 }
 
 #[tokio::test]

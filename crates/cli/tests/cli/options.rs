@@ -80,6 +80,7 @@ async fn headers_come_from_a_file_or_a_variable_and_are_never_printed() {
     for (text, status, shown) in [
         (&b"\xef\xbb\xbf# Keys\r\n\r\nX-Key:  a:b \r\n"[..], 0, "a:b"),
         (b"X-Key: a\n\"X-Key\": \"hunter2\"", 2, "line 2: write `Name: value`"),
+        (b"# Keys\rX-Key: old Mac\r", 0, "old Mac"),
         (b"\xff\xfeX\0", 2, "Save it as UTF-8"),
     ] {
         fs::write(home.path().join("f"), text).unwrap();

@@ -11,7 +11,9 @@ pub(super) fn read(path: &Path) -> Result<Pairs, String> {
     let text =
         std::fs::read_to_string(path).map_err(|error| failed(format!(": {}", describe(&error))))?;
     let mut pairs = Pairs::new();
-    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+    for (number, line) in
+        (1..).zip(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").split(['\n', '\r']))
+    {
         let line = line.trim();
         if line.is_empty() || line.starts_with('#') {
             continue;

@@ -90,8 +90,10 @@ fn has(list: &[String], tool: &str) -> bool {
 
 /// Hosts do not agree on patterns, and one that is misread could let a tool through.
 fn plain(names: Vec<String>) -> Result<Vec<String>, &'static str> {
-    if names.iter().any(|name| name != ANY && name.contains(['*', '('])) {
-        return Err("has a pattern. Write each tool's whole name");
+    if names.iter().any(|name| name != ANY && name.contains(['*', '(', ','])) {
+        return Err(
+            "has a pattern or a comma. Write each tool's whole name as an item of the list",
+        );
     }
     Ok(names)
 }

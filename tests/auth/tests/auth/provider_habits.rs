@@ -215,3 +215,46 @@ fn a_bad_prefix_and_bad_urls_of_further_providers_are_reported_at_build() {
         assert!(error.contains(&format!("`{setting}` cannot use")), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_secret_that_is_refused_as_basic_goes_in_the_form_if_the_provider_lists_that() {
+    let (provider, url) = stage().await;
+    let methods = ["client_secret_basic", "client_secret_post"];
+    provider.books().metadata = json!({ "token_endpoint_auth_methods_supported": methods });
+    provider.answer("/token", 401, json!({ "error": "unauthorized_client" }));
+    failure(&url, &OAuth::client_credentials(Credentials::secret("job", "secret"))).await;
+    let sent = provider.seen("/token");
+    let secrets = Vec::from_iter(sent.iter().map(|it| it["client_secret"].as_str()));
+    assert_eq!(secrets, [None, None, Some("secret")]);
+    assert!(sent[2]["authorization"].is_null());
+}
+
+#[tokio::test]
+async fn a_revocation_that_fails_is_tried_with_an_empty_secret_and_then_reported() {
+    let (provider, url) = stage().await;
+    provider.books().metadata =
+        json!({ "revocation_endpoint": format!("{}/revoke", provider.issuer) });
+    provider.answer("/revoke", 400, json!({ "error": "invalid_request" }));
+    let oauth = user().credentials(Credentials::public("app"));
+    connect(&url, &oauth).await.unwrap();
+    let error = oauth.log_out_all(&url).await.unwrap_err();
+    assert!(matches!(error, compere::auth::Error::NotRevoked(_)), "{error}");
+    let sent = provider.seen("/revoke");
+    assert_eq!(
+        Vec::from_iter(sent.iter().map(|it| it["client_secret"].as_str())),
+        [None, Some("")]
+    );
+    assert_eq!(oauth.log_out_all(&url).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_stored_login_that_lacks_a_scope_of_the_clients_own_is_widened_once() {
+    let (provider, url) = stage().await;
+    let store = MemoryStore::new();
+    connect(&url, &user().store(store.clone())).await.unwrap();
+    for _ in 0..2 {
+        connect(&url, &user().store(store.clone()).scopes(["write"])).await.unwrap();
+    }
+    let asked = provider.seen("/authorize");
+    assert_eq!(Vec::from_iter(asked.iter().map(|it| &it["scope"])), ["read", "read write"]);
+}
