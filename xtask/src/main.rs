@@ -25,6 +25,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   interop [TEXT]        run the other SDKs against this one, or the pairings that mention TEXT
   fleet [STAGE]         run three replicas behind nginx and on Redis, and upset each in turn
   vectors DIR           check against the specification's schemas and examples, and RFC 6570's vectors
+  schema-suite DIR      run the built-in checker on a checkout of the JSON-Schema-Test-Suite
   soak [SECONDS]        run good and bad peers on loopback, and check that nothing is left of them
   fuzz [SECONDS [NAME]] fuzz each parser for that long, or only the one
   features              check each feature of each crate alone
@@ -42,6 +43,9 @@ fn main() -> Result<()> {
         ["bridged", filter @ ..] => conformance::bridged::check(filter.first().unwrap_or(&"")),
         ["interop", filter @ ..] => interop::check(filter.first().unwrap_or(&"")),
         ["vectors", folder] => run(Command::new(tools::programs()?.join("vectors")).arg(folder)),
+        ["schema-suite", folder] => {
+            run(Command::new(tools::programs()?.join("schema-suite")).arg(folder))
+        }
         ["bench", rest @ ..] => bench::speed(rest),
         ["footprint"] => bench::footprint(),
         ["fleet", filter @ ..] => fleet::check(filter.first().unwrap_or(&"")),

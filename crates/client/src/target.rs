@@ -9,7 +9,7 @@ use compere_transport::{Connect, Duplex};
 #[diagnostic::on_unimplemented(
     message = "a client cannot connect to `{Self}`",
     note = "pass a `Server`, a URL, a `std::process::Command`, an `HttpTransport` or a `ChildCommand`",
-    note = "URLs need the `http` feature of `compere-client`, and commands its `child` feature"
+    note = "a URL needs the `http-client` feature of `compere`, and a command its `stdio` feature. In `compere-client` those are `http` and `child`"
 )]
 pub trait Target<Kind> {
     /// Gives what makes the connections.

@@ -5,12 +5,6 @@
 #[doc = include_str!("../guide.md")]
 pub mod guide {}
 
-#[cfg(feature = "auth")]
-#[doc(inline)]
-pub use compere_auth as auth;
-#[cfg(feature = "client")]
-#[doc(inline)]
-pub use compere_client as client;
 #[cfg(feature = "client")]
 pub use compere_client::Client;
 #[cfg(feature = "apps")]
@@ -54,6 +48,9 @@ pub use self::server::{
     Tool, ToolError, Toolset, prompt, resolver, resource, schemars, tool, toolset,
 };
 
+// A name that needs a feature is written out in these three, so that the compiler's error for it
+// names this crate's feature, and not that of the crate which it is from.
+
 /// Everything for writing a server.
 #[cfg(feature = "server")]
 pub mod server {
@@ -61,5 +58,25 @@ pub mod server {
         facade_prompt as prompt, facade_resolver as resolver, facade_resource as resource,
         facade_tool as tool, facade_toolset as toolset,
     };
+    #[cfg(feature = "directory")]
+    pub use compere_server::Directory;
     pub use compere_server::*;
+}
+
+/// Everything for writing a client.
+#[cfg(feature = "client")]
+pub mod client {
+    #[cfg(feature = "stdio")]
+    pub use compere_client::ChildCommand;
+    pub use compere_client::*;
+    #[cfg(feature = "http-client")]
+    pub use compere_client::{HttpTransport, reqwest};
+}
+
+/// OAuth and API keys: checking tokens, and logging in.
+#[cfg(feature = "auth")]
+pub mod auth {
+    pub use compere_auth::*;
+    #[cfg(feature = "http-client")]
+    pub use compere_auth::{FileStore, Login, OAuth};
 }

@@ -8,6 +8,7 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::explain::escape;
 use crate::nulls::is_single_option;
 use crate::portable::{UNIONS, constants, generate, make_portable, visit};
 use crate::probe::{Finding, Step, probe};
@@ -194,9 +195,4 @@ fn names_in(schema: &Value) -> Vec<&str> {
         names.extend(schema[union].as_array().into_iter().flatten().flat_map(names_in));
     }
     names
-}
-
-/// `key` as a step of a JSON pointer.
-fn escape(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
 }

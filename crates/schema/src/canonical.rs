@@ -83,16 +83,32 @@ impl<'de> Visitor<'de> for Items<'_> {
 
 /// `number` as its significant digits and a power of ten, unless that power is out of range.
 fn plain(number: &str) -> Option<String> {
-    let (mantissa, power) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
-    let sign = if mantissa.starts_with('-') { "-" } else { "" };
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let all = [whole, fraction].concat();
-    let digits = all.trim_start_matches(['-', '0']);
-    let significant = digits.trim_end_matches('0');
-    if significant.is_empty() {
-        return Some("0".into());
+    let Decimal { sign, digits, power } = Decimal::read(number)?;
+    Some(if digits.is_empty() { "0".into() } else { format!("{sign}{digits}e{power}") })
+}
+
+/// A number's exact value: its digits, times ten to the power.
+pub(crate) struct Decimal {
+    sign: &'static str,
+    /// With no zero at either end, so zero itself has none.
+    pub(crate) digits: String,
+    pub(crate) power: i128,
+}
+
+impl Decimal {
+    /// `None` if the power is out of range.
+    pub(crate) fn read(number: &str) -> Option<Self> {
+        let (mantissa, power) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+        let sign = if mantissa.starts_with('-') { "-" } else { "" };
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let all = [whole, fraction].concat();
+        let digits = all.trim_start_matches(['-', '0']);
+        let significant = digits.trim_end_matches('0');
+        if significant.is_empty() {
+            return Some(Self { sign, digits: String::new(), power: 0 });
+        }
+        let zeros = (digits.len() - significant.len()) as i128;
+        let power = i128::from(power.parse::<i64>().ok()?) + zeros - fraction.len() as i128;
+        Some(Self { sign, digits: significant.into(), power })
     }
-    let zeros = (digits.len() - significant.len()) as i128;
-    let power = i128::from(power.parse::<i64>().ok()?) + zeros - fraction.len() as i128;
-    Some(format!("{sign}{significant}e{power}"))
 }

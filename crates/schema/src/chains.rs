@@ -1,6 +1,6 @@
 //! Keeps a schema's references from overflowing the stack.
 //!
-//! The validator recurses once for each schema that leads to another for the same value, and may do
+//! A check recurses once for each schema that leads to another for the same value, and may do
 //! so again at every level of that value. A peer chooses both.
 
 use std::collections::HashMap;

@@ -1,96 +1,136 @@
-//! Words a validation error so that a model can mend its call.
+//! Words what is wrong with a value so that a model can mend its call.
 
-use compere_types::{JsonObject, excerpt};
-use jsonschema::ValidationError;
-use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
+use compere_types::excerpt;
 use serde_json::Value;
 
-use crate::{at_pointer, nearest};
+use crate::{Violation, nearest};
 
+const MOST_SHOWN: usize = 5;
 /// How many unions inside each other have their forms spelt out. Each multiplies the text.
 const MOST_UNIONS: usize = 2;
 
-pub(crate) fn schema_fault(error: &ValidationError<'_>) -> String {
-    let reason = error.to_string();
-    match error.kind() {
-        Kind::Referencing(_) => format!(
-            "{}. A `$ref` must point inside the schema, and `$schema` must be a standard dialect",
-            excerpt(&reason)
-        ),
-        _ => format!("at #{}: {}", error.instance_path(), excerpt(&reason)),
+/// One way in which a part of a value breaks its schema.
+pub(crate) struct Fault {
+    /// Where that part is, as a JSON pointer.
+    pub(crate) pointer: String,
+    /// The start of that part.
+    pub(crate) got: String,
+    pub(crate) kind: Kind,
+}
+
+pub(crate) enum Kind {
+    /// The object lacks this key.
+    Missing(String),
+    /// The object has a key that its schema does not name.
+    UnknownKey { key: String, known: Vec<String>, patterns: Vec<String> },
+    /// It is of none of these types.
+    Type(Vec<&'static str>),
+    /// It is none of these values.
+    Choice(Vec<Value>),
+    /// It breaks one rule, which wants this.
+    Rule(Rule),
+    /// It fits no form of a union. These are the faults of each.
+    NoForm(Vec<Vec<Fault>>),
+}
+
+impl Kind {
+    /// How much of the schema has been copied into it.
+    pub(crate) fn text_length(&self) -> usize {
+        match self {
+            Self::Missing(text) | Self::Rule(Rule { operand: text, .. }) => text.len(),
+            Self::UnknownKey { known, patterns, .. } => {
+                known.iter().chain(patterns).map(|text| size_of::<String>() + text.len()).sum()
+            }
+            Self::Choice(all) => {
+                all.iter().map(|it| size_of::<Value>() + it.to_string().len()).sum()
+            }
+            Self::Type(_) | Self::NoForm(_) => 0,
+        }
     }
 }
 
-pub(crate) fn violation(schema: &JsonObject, error: &ValidationError<'_>) -> String {
-    describe(schema, error, MOST_UNIONS)
+/// What a keyword wants, with its operand as text.
+pub(crate) struct Rule {
+    pub(crate) keyword: &'static str,
+    pub(crate) operand: String,
 }
 
-fn describe(schema: &JsonObject, error: &ValidationError<'_>, unions_left: usize) -> String {
-    let path = path(error.instance_path().as_str());
+pub(crate) fn violation(faults: &[Fault]) -> Violation {
+    if faults.is_empty() {
+        return too_many_paths();
+    }
+    Violation(describe_all(faults, MOST_UNIONS))
+}
+
+fn too_many_paths() -> Violation {
+    Violation(
+        "it does not fit the schema, which has too many paths through this value to say where"
+            .into(),
+    )
+}
+
+fn describe_all(faults: &[Fault], unions_left: usize) -> String {
+    Vec::from_iter(faults.iter().take(MOST_SHOWN).map(|it| describe(it, unions_left))).join("; ")
+}
+
+fn describe(fault: &Fault, unions_left: usize) -> String {
+    let path = path(&fault.pointer);
     let member = |key: &str| {
         let key = excerpt(key);
         if path.is_empty() { key.into_owned() } else { format!("{path}.{key}") }
     };
-    let expected = match error.kind() {
-        Kind::Required { property } => {
-            return format!("{}: required, but missing", member(property.as_str().unwrap_or("?")));
+    let expected = match &fault.kind {
+        Kind::Missing(key) => return format!("{}: required, but missing", member(key)),
+        Kind::UnknownKey { key, known, patterns } => {
+            return format!("{}: unknown key, {}", member(key), advice(key, known, patterns));
         }
-        Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
-            let holder = holder_of(schema, error.schema_path().as_str());
-            let lines = unexpected.iter().take(5).map(|key| unknown(&member(key), key, holder));
-            return lines.collect::<Vec<_>>().join("; ");
-        }
-        Kind::Type { kind: TypeKind::Single(kind) } => kind.to_string(),
-        Kind::Type { kind: TypeKind::Multiple(kinds) } => {
-            kinds.iter().map(|kind| kind.to_string()).collect::<Vec<_>>().join(" or ")
-        }
-        Kind::Enum { options } => format!("one of {options}"),
-        Kind::Constant { expected_value } => expected_value.to_string(),
-        Kind::Minimum { limit } => format!("at least {limit}"),
-        Kind::Maximum { limit } => format!("at most {limit}"),
-        Kind::ExclusiveMinimum { limit } => format!("more than {limit}"),
-        Kind::ExclusiveMaximum { limit } => format!("less than {limit}"),
-        Kind::MinLength { limit } => format!("at least {limit} characters"),
-        Kind::MaxLength { limit } => format!("at most {limit} characters"),
-        Kind::MinItems { limit } => format!("at least {limit} items"),
-        Kind::MaxItems { limit } => format!("at most {limit} items"),
-        Kind::UniqueItems => "no item twice".into(),
-        Kind::Pattern { pattern } => format!("a string that matches {pattern}"),
-        Kind::Format { format } => format!("a string in the format {format}{}", hint(format)),
-        Kind::AnyOf { .. } | Kind::OneOfNotValid { .. } if unions_left == 0 => {
-            "one of several forms".into()
-        }
-        Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
-            let mut meant: Vec<_> = context.iter().filter(|form| is_meant(error, form)).collect();
+        Kind::Type(types) => types.join(" or "),
+        Kind::Choice(options) => format!("one of {}", Value::from(options.clone())),
+        Kind::Rule(rule) => wanted(rule),
+        Kind::NoForm(_) if unions_left == 0 => "one of several forms".into(),
+        Kind::NoForm(forms) => {
+            let mut meant: Vec<_> = forms.iter().filter(|form| is_meant(fault, form)).collect();
             if let [only] = meant[..] {
-                let lines = only.iter().take(5).map(|error| describe(schema, error, unions_left));
-                return lines.collect::<Vec<_>>().join("; ");
+                return describe_all(only, unions_left);
             }
             if meant.is_empty() {
-                if let Some(types) = only_types(error, context) {
-                    return format!("{}expected {types}, got {}", label(&path), shown(error));
+                if let Some(simpler) =
+                    only_types(fault, forms).or_else(|| unknown_tag(fault, forms))
+                {
+                    return describe(&simpler, unions_left);
                 }
-                if let Some(line) = unknown_tag(error, context) {
-                    return line;
-                }
-                meant.extend(context);
+                meant.extend(forms);
             }
-            let forms = meant.iter().filter_map(|errors| errors.first()).take(5);
-            let forms: Vec<_> =
-                forms.map(|error| describe(schema, error, unions_left - 1)).collect();
-            format!("one of several forms ({})", forms.join(" | "))
+            let firsts = meant.iter().filter_map(|faults| faults.first()).take(MOST_SHOWN);
+            let firsts = Vec::from_iter(firsts.map(|first| describe(first, unions_left - 1)));
+            format!("one of several forms ({})", firsts.join(" | "))
         }
-        kind => format!("a value that meets `{}` ({})", kind.keyword(), error.masked()),
     };
-    format!("{}expected {expected}, got {}", label(&path), shown(error))
+    let label = if path.is_empty() { String::new() } else { format!("{path}: ") };
+    format!("{label}expected {expected}, got {}", fault.got)
 }
 
-fn label(path: &str) -> String {
-    if path.is_empty() { String::new() } else { format!("{path}: ") }
-}
-
-fn shown(error: &ValidationError<'_>) -> String {
-    excerpt(&error.instance().to_string()).into_owned()
+fn wanted(Rule { keyword, operand }: &Rule) -> String {
+    match *keyword {
+        "minimum" => format!("at least {operand}"),
+        "maximum" => format!("at most {operand}"),
+        "exclusiveMinimum" => format!("more than {operand}"),
+        "exclusiveMaximum" => format!("less than {operand}"),
+        "multipleOf" => format!("a multiple of {operand}"),
+        "minLength" => format!("at least {operand} characters"),
+        "maxLength" => format!("at most {operand} characters"),
+        "minItems" => format!("at least {operand} items"),
+        "maxItems" => format!("at most {operand} items"),
+        "minProperties" => format!("at least {operand} keys"),
+        "maxProperties" => format!("at most {operand} keys"),
+        "uniqueItems" => "no item twice".into(),
+        "pattern" => format!("a string that matches {operand}"),
+        "format" => format!("a string in the format {operand}{}", hint(operand)),
+        "oneOf" => "a value of only one of several forms".into(),
+        "not" => "a value that `not` does not rule out".into(),
+        "false" => "nothing here".into(),
+        _ => format!("a value that meets {operand}"),
+    }
 }
 
 /// How to write a string of `format`, where its name is not enough.
@@ -105,98 +145,75 @@ fn hint(format: &str) -> &'static str {
     }
 }
 
-/// Such as `string or null`, if each of the `forms` of `union` is of another type than the value.
-fn only_types(union: &ValidationError<'_>, forms: &[Vec<ValidationError<'_>>]) -> Option<String> {
-    let mut types = Vec::new();
-    for errors in forms {
-        let mut here = errors
-            .iter()
-            .filter(|it| it.instance_path().as_str() == union.instance_path().as_str());
-        let name = here.find_map(|error| match error.kind() {
-            Kind::Type { kind: TypeKind::Single(kind) } => Some(kind.to_string()),
-            _ => None,
-        })?;
-        if !types.contains(&name) {
-            types.push(name);
+/// A fault of type, if each of the `forms` of `union` is of another type than the value.
+fn only_types(union: &Fault, forms: &[Vec<Fault>]) -> Option<Fault> {
+    let mut all = Vec::new();
+    for faults in forms {
+        for name in faults.iter().find_map(|fault| expected_types(union, fault))? {
+            if !all.contains(name) {
+                all.push(*name);
+            }
         }
     }
-    Some(types.join(" or "))
+    Some(Fault { pointer: union.pointer.clone(), got: union.got.clone(), kind: Kind::Type(all) })
 }
 
-/// Whether the value of `union` may have been meant as the form that gave `errors`: it is of that
+/// Whether the value of `union` may have been meant as the form that gave `faults`: it is of that
 /// form's type, and has no other form's tag.
-fn is_meant(union: &ValidationError<'_>, errors: &[ValidationError<'_>]) -> bool {
-    let is_of_other_type = |error: &ValidationError<'_>| {
-        matches!(error.kind(), Kind::Type { .. })
-            && error.instance_path().as_str() == union.instance_path().as_str()
-    };
-    !errors.iter().any(|error| is_of_other_type(error) || expected_tag(union, error).is_some())
+fn is_meant(union: &Fault, faults: &[Fault]) -> bool {
+    faults.iter().all(|it| expected_types(union, it).is_none() && expected_tag(union, it).is_none())
 }
 
-/// The one value that a member of `union` must have, if `error` says that it has another.
-fn expected_tag<'a>(
-    union: &ValidationError<'_>,
-    error: &'a ValidationError<'_>,
-) -> Option<&'a Value> {
-    let (parent, _) = error.instance_path().as_str().rsplit_once('/')?;
-    if parent != union.instance_path().as_str() {
-        return None;
-    }
-    match error.kind() {
-        Kind::Constant { expected_value } => Some(expected_value),
-        Kind::Enum { options } => options.as_array().filter(|all| all.len() == 1)?.first(),
+/// The types that the value of `union` must have, if `fault` says that it has another.
+fn expected_types<'a>(union: &Fault, fault: &'a Fault) -> Option<&'a [&'static str]> {
+    match &fault.kind {
+        Kind::Type(types) if fault.pointer == union.pointer => Some(types),
         _ => None,
     }
 }
 
-/// Lists the tags of `union`, if its value has one that no form has.
-fn unknown_tag(union: &ValidationError<'_>, forms: &[Vec<ValidationError<'_>>]) -> Option<String> {
-    let mut tags = Vec::new();
-    let mut last = None;
-    for error in forms.iter().flatten() {
-        if let Some(tag) = expected_tag(union, error) {
-            tags.push(tag.clone());
-            last = Some(error);
-        }
+/// The one value that a member of `union` must have, if `fault` says that it has another.
+fn expected_tag<'a>(union: &Fault, fault: &'a Fault) -> Option<&'a Value> {
+    let (parent, _) = fault.pointer.rsplit_once('/')?;
+    match &fault.kind {
+        Kind::Choice(options) if parent == union.pointer && options.len() == 1 => options.first(),
+        _ => None,
     }
-    let path = path(last?.instance_path().as_str());
-    let got = last?.instance().to_string();
-    Some(format!("{path}: expected one of {}, got {}", Value::from(tags), excerpt(&got)))
 }
 
-/// Words the refusal of `key` by the schema `holder`.
-fn unknown(path: &str, key: &str, holder: Option<&JsonObject>) -> String {
-    let keys_of = |keyword| -> Vec<&str> {
-        let operand = holder.and_then(|schema| schema.get(keyword)?.as_object());
-        operand.into_iter().flat_map(|map| map.keys().map(String::as_str)).collect()
-    };
-    let known = keys_of("properties");
-    if let Some(near) = nearest(key, known.iter().copied()) {
-        return format!("{path}: unknown key, did you mean '{near}'?");
+/// A fault that lists the tags of `union`, if its value has one that no form has.
+fn unknown_tag(union: &Fault, forms: &[Vec<Fault>]) -> Option<Fault> {
+    let mut tags = Vec::new();
+    let mut last = None;
+    for fault in forms.iter().flatten() {
+        if let Some(tag) = expected_tag(union, fault) {
+            tags.push(tag.clone());
+            last = Some(fault);
+        }
+    }
+    Some(Fault { pointer: last?.pointer.clone(), got: last?.got.clone(), kind: Kind::Choice(tags) })
+}
+
+/// What to write in place of an unknown `key`.
+fn advice(key: &str, known: &[String], patterns: &[String]) -> String {
+    if let Some(near) = nearest(key, known.iter().map(String::as_str)) {
+        return format!("did you mean '{near}'?");
     }
     let mut expected = Vec::new();
     if !known.is_empty() {
         expected.push(format!("one of {}", known.join(", ")));
     }
-    for pattern in keys_of("patternProperties") {
-        expected.push(match pattern {
+    for pattern in patterns {
+        expected.push(match pattern.as_str() {
             r"^-?\d+$" => "a key that is an integer".into(),
             r"^\d+$" => "a key that is an integer of 0 or more".into(),
             _ => format!("a key that matches {pattern}"),
         });
     }
     if expected.is_empty() {
-        return format!("{path}: unknown key, and none is expected");
+        return "and none is expected".into();
     }
-    format!("{path}: unknown key, expected {}", expected.join(" or "))
-}
-
-/// The schema that holds the keyword at `pointer`.
-fn holder_of<'a>(root: &'a JsonObject, pointer: &str) -> Option<&'a JsonObject> {
-    match pointer.rsplit_once('/') {
-        Some(("", _)) | None => Some(root),
-        Some((parent, _)) => at_pointer(root, parent),
-    }
+    format!("expected {}", expected.join(" or "))
 }
 
 /// Turns `/items/0/name` into `items[0].name`.
@@ -211,4 +228,9 @@ fn path(pointer: &str) -> String {
         }
     }
     excerpt(&path).into_owned()
+}
+
+/// `key` as a step of a JSON pointer.
+pub(crate) fn escape(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
 }

@@ -3,19 +3,16 @@
 
 mod arguments;
 mod canonical;
-#[cfg(feature = "validation")]
 mod chains;
+mod checker;
 mod convert;
 mod decode;
-#[cfg(feature = "validation")]
-mod dense;
-#[cfg(feature = "validation")]
-mod effort;
-#[cfg(feature = "validation")]
 mod explain;
 mod form;
 #[cfg(feature = "time")]
 mod iso;
+#[cfg(feature = "validation")]
+mod library;
 mod marks;
 mod merged;
 mod nulls;
@@ -43,9 +40,6 @@ pub use validator::{Formats, Validator};
 pub mod __private {
     pub use crate::parameter::{NotWrapped, Parameter, Sent};
     pub use crate::parted::Parted;
-
-    /// Whether this build checks values against their schemas.
-    pub const VALIDATES: bool = cfg!(feature = "validation");
 }
 
 /// A schema that cannot be used, and the rule that it breaks.
@@ -86,18 +80,18 @@ fn resolve<'a>(
 ) -> Option<&'a compere_types::JsonObject> {
     match reference.as_str()?.strip_prefix('#')? {
         "" => Some(root),
-        pointer => at_pointer(root, pointer),
+        pointer => at_pointer(root, pointer)?.as_object(),
     }
 }
 
-/// The schema at a JSON pointer that is not empty.
+/// The value at a JSON pointer that is not empty.
 fn at_pointer<'a>(
     root: &'a compere_types::JsonObject,
     pointer: &str,
-) -> Option<&'a compere_types::JsonObject> {
+) -> Option<&'a serde_json::Value> {
     let pointer = pointer.strip_prefix('/')?;
     let (first, rest) = pointer.split_at(pointer.find('/').unwrap_or(pointer.len()));
-    root.get(first)?.pointer(rest)?.as_object()
+    root.get(&first.replace("~1", "/").replace("~0", "~"))?.pointer(rest)
 }
 
 /// Whether `schema` lists `key` as required.

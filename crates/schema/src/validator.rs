@@ -1,17 +1,11 @@
 //! Checks JSON text against a schema, without building a tree when it passes.
 
 use compere_types::{JsonObject, RawJson};
-#[cfg(feature = "validation")]
-use {
-    crate::dense::{Dense, Document, is_dense},
-    crate::parted::Parted,
-    compere_types::{TreeLimit, excerpt},
-    jsonschema::json::JsonText,
-    serde_json::Value,
-    std::sync::OnceLock,
-};
 
-use crate::{SchemaError, Violation};
+use crate::checker::{Checker, Unfit};
+#[cfg(feature = "validation")]
+use crate::library::Library;
+use crate::{SchemaError, Violation, chains};
 
 /// Whether `format` is a rule or only a note.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,44 +16,51 @@ pub enum Formats {
     Ignore,
 }
 
-/// A schema that is ready to check values.
+/// A schema that is ready to check values. It never skips a keyword, and never fetches a `$ref`.
 ///
-/// It reads JSON Schema 2020-12, or drafts 4, 6, 7 and 2019-09 if `$schema` says so. It never
-/// fetches a `$ref`.
+/// By itself it has the keywords that generated schemas use, in JSON Schema 2020-12 and draft 7. With
+/// the `validation` feature it has all of them, and drafts 4, 6 and 2019-09 too.
 #[derive(Debug)]
 pub struct Validator {
     schema: JsonObject,
-    #[cfg(feature = "validation")]
-    compiled: jsonschema::Validator<JsonText>,
-    /// Compiled when the first dense text comes.
-    #[cfg(feature = "validation")]
-    for_dense: OnceLock<Result<jsonschema::Validator<Dense>, SchemaError>>,
-    #[cfg(feature = "validation")]
-    formats: Formats,
-    #[cfg(feature = "validation")]
+    engine: Engine,
     depth_limit: Option<usize>,
+}
+
+#[derive(Debug)]
+enum Engine {
+    BuiltIn(Checker),
     #[cfg(feature = "validation")]
-    branches: usize,
+    Library(Box<Library>),
 }
 
-impl Validator {
-    /// The schema.
-    pub fn schema(&self) -> &JsonObject {
-        &self.schema
-    }
-}
-
-#[cfg(feature = "validation")]
 impl Validator {
     /// Compiles `schema`.
     ///
     /// # Errors
-    /// If it is not a valid schema, is in an unknown dialect, refers outside itself, or has
-    /// references that go on too long or in a circle.
+    /// If it is not a valid schema, is in an unknown dialect, refers outside itself, has references
+    /// that go on too long or in a circle, or needs the `validation` feature in a build without it.
     pub fn new(schema: JsonObject, formats: Formats) -> Result<Self, SchemaError> {
-        let depth_limit = crate::chains::depth_limit(&schema)?;
-        let (compiled, branches) = (compile(&schema, formats)?, crate::effort::branches(&schema));
-        Ok(Self { schema, compiled, for_dense: OnceLock::new(), formats, depth_limit, branches })
+        let compiled = Checker::new(&schema, formats);
+        let depth_limit = match &compiled {
+            Ok(checker) if !checker.has_references() => None,
+            _ => chains::depth_limit(&schema)?,
+        };
+        let engine = match compiled {
+            Ok(checker) => Engine::BuiltIn(checker),
+            Err(unfit) => Engine::for_any(&schema, formats, &unfit)?,
+        };
+        Ok(Self { schema, engine, depth_limit })
+    }
+
+    /// The schema.
+    pub fn schema(&self) -> &JsonObject {
+        &self.schema
+    }
+
+    /// Whether the schema has a keyword that only the `validation` feature can check.
+    pub fn needs_validation_feature(&self) -> bool {
+        !matches!(self.engine, Engine::BuiltIn(_))
     }
 
     /// Whether `json` fits.
@@ -67,127 +68,42 @@ impl Validator {
         self.fits(json).unwrap_or(false)
     }
 
-    /// Gives an error if that cannot be found out.
-    fn fits(&self, json: &RawJson) -> Result<bool, Violation> {
-        self.check_size(json)?;
-        if is_dense(json.as_str()) {
-            let compiled = self.for_dense.get_or_init(|| compile(&self.schema, self.formats));
-            let compiled = compiled.as_ref().map_err(|fault| Violation(fault.to_string()))?;
-            return Ok(compiled.is_valid(Document::new(json.as_str())?.root()));
-        }
-        let document = JsonText::parse(json.as_str().as_bytes())
-            .map_err(|error| Violation(compere_types::describe_json_error(&error)))?;
-        Ok(self.compiled.is_valid(document.root()))
-    }
-
-    fn check_size(&self, json: &RawJson) -> Result<(), Violation> {
-        if !crate::effort::can_check(self.branches, json.as_str()) {
-            return Err(Violation(format!(
-                "expected a smaller value, since the schema has {} alternatives to try on each part",
-                self.branches
-            )));
-        }
-        let Some(limit) = self.depth_limit else { return Ok(()) };
-        if json.depth() <= limit {
-            return Ok(());
-        }
-        Err(Violation(format!(
-            "expected at most {limit} levels of nesting, since the schema has long chains of references"
-        )))
-    }
-
     /// Checks `json`, and says how it does not fit.
     pub fn check(&self, json: &RawJson) -> Result<(), Violation> {
         if self.fits(json)? {
             return Ok(());
         }
-        if TreeLimit::REQUEST.allows(json.as_str()) {
-            return Err(self.explain(json, &[]).unwrap_or_else(too_many_paths));
-        }
-        // Explaining takes a tree, so only the members that are small enough for one are looked at.
-        let Some(Parted { mut small, large }) = Parted::of(json) else {
-            return Err(too_many_paths());
-        };
-        for (key, _) in large.iter() {
-            small.insert(key.to_owned(), Value::Null);
-        }
-        let keys: Vec<_> = large.iter().map(|(key, _)| key).collect();
-        Err(self.explain(&small.to_json(), &keys).unwrap_or_else(|| {
-            Violation(format!(
-                "{}: it does not fit the schema, and has too many parts to say where",
-                excerpt(&keys.join(" or "))
-            ))
-        }))
+        Err(match &self.engine {
+            Engine::BuiltIn(checker) => checker.explain(json.as_str()),
+            #[cfg(feature = "validation")]
+            Engine::Library(library) => library.explain(&self.schema, json),
+        })
     }
 
-    /// How `json` does not fit, outside its members called `skipped`.
-    fn explain(&self, json: &RawJson, skipped: &[&str]) -> Option<Violation> {
-        /// Listing every error takes memory for each, so a longer text gets only its first.
-        const SHORT: usize = 16 << 10;
-        const MOST_ERRORS: usize = 5;
-
-        let length = json.as_str().len();
-        if !crate::effort::is_affordable(&self.schema, &json.decode().ok()?, length) {
-            return None;
+    /// Gives an error if that cannot be found out.
+    fn fits(&self, json: &RawJson) -> Result<bool, Violation> {
+        if let Some(limit) = self.depth_limit.filter(|limit| json.depth() > *limit) {
+            return Err(Violation(format!(
+                "expected at most {limit} levels of nesting, since the schema has long chains of references"
+            )));
         }
-        let document = JsonText::parse(json.as_str().as_bytes()).ok()?;
-        let errors: Vec<_> = if length <= SHORT {
-            self.compiled.iter_errors(document.root()).collect()
-        } else {
-            self.compiled.validate(document.root()).err().into_iter().collect()
-        };
-        let mut lines = Vec::new();
-        for error in errors {
-            let member = error.instance_path().as_str().strip_prefix('/');
-            if lines.len() < MOST_ERRORS && !member.is_some_and(|key| skipped.contains(&key)) {
-                lines.push(crate::explain::violation(&self.schema, &error));
-            }
+        match &self.engine {
+            Engine::BuiltIn(checker) => checker.fits(json.as_str()),
+            #[cfg(feature = "validation")]
+            Engine::Library(library) => library.fits(&self.schema, json),
         }
-        (!lines.is_empty()).then(|| Violation(lines.join("; ")))
     }
 }
 
-#[cfg(feature = "validation")]
-fn compile<F: jsonschema::json::Json>(
-    schema: &JsonObject,
-    formats: Formats,
-) -> Result<jsonschema::Validator<F>, SchemaError> {
-    let mut options =
-        jsonschema::options_for::<F>().offline().should_validate_formats(formats == Formats::Check);
-    if formats == Formats::Ignore {
-        // Draft 7 lets a validator check these too, and other SDKs do not.
-        options = options.without_content_media_type_support("application/json");
-        for encoding in ["base16", "base32", "base32hex", "base64", "base64url"] {
-            options = options.without_content_encoding_support(encoding);
-        }
-    }
-    options
-        .build(&schema.clone().into())
-        .map_err(|error| SchemaError(crate::explain::schema_fault(&error)))
-}
-
-#[cfg(feature = "validation")]
-fn too_many_paths() -> Violation {
-    Violation(
-        "it does not fit the schema, which has too many paths through this value to say where"
-            .into(),
-    )
-}
-
-#[cfg(not(feature = "validation"))]
-impl Validator {
-    /// Keeps `schema`, unchecked.
-    pub fn new(schema: JsonObject, _: Formats) -> Result<Self, SchemaError> {
-        Ok(Self { schema })
+impl Engine {
+    /// The engine for a schema that the built-in one has turned down.
+    #[cfg(feature = "validation")]
+    fn for_any(schema: &JsonObject, formats: Formats, _: &Unfit) -> Result<Self, SchemaError> {
+        Ok(Self::Library(Box::new(Library::new(schema, formats)?)))
     }
 
-    /// Always true.
-    pub fn is_valid(&self, _: &RawJson) -> bool {
-        true
-    }
-
-    /// Always passes.
-    pub fn check(&self, _: &RawJson) -> Result<(), Violation> {
-        Ok(())
+    #[cfg(not(feature = "validation"))]
+    fn for_any(_: &JsonObject, _: Formats, unfit: &Unfit) -> Result<Self, SchemaError> {
+        Err(SchemaError(unfit.to_string()))
     }
 }

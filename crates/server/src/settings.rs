@@ -58,9 +58,6 @@ setters! {
     /// Answers a call of an unknown tool with error -32602. By default it gets a failed result,
     /// which the model can read.
     unknown_tool_as_protocol_error() => |s| s.unknown_tool_is_protocol_error = true;
-    /// Lets the server start in a build without the `validation` feature. Arguments are then
-    /// checked only by their Rust types. With the feature, this does nothing.
-    dangerously_allow_no_validation() => |s| s.may_skip_validation = true;
 
     /// Sets the bytes that the server may hold for its peers, all together: bodies being read, calls,
     /// unread answers, sessions, streams and tasks. The default is 256 MiB, or eight times

@@ -50,7 +50,7 @@ pub(crate) fn check() -> Result<()> {
     }
     check(
         "compere",
-        &["--no-default-features", "--features", "server,stdio,validation"],
+        &["--no-default-features", "--features", "server,stdio"],
         &[WEB, &["compere-client"]],
     )?;
     for name in ["compere-ext-apps", "compere-ext-skills", "compere-ext-tasks"] {

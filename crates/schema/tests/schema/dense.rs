@@ -1,10 +1,10 @@
-//! A large text of many small parts is checked in another way, which must come to the same verdicts.
+//! A large text of many small parts is checked in another way by the full validator, which must come to the same verdicts.
 
 use compere_types::RawJson;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::{seeded, validator};
+use crate::{both_validators, seeded};
 
 /// `value` as the member `it`, beside enough numbers to make the text dense.
 fn in_dense_text(value: &str) -> RawJson {
@@ -37,7 +37,7 @@ proptest! {
             json!({ "items": { "required": ["a"], "propertyNames": { "pattern": "^[ab]" } } }),
             json!({ "items": { "additionalProperties": { "type": ["integer", "boolean"] } } }),
         ] {
-            let validator = validator(json!({ "properties": { "it": rule } })).unwrap();
+            let [_, validator] = both_validators(json!({ "properties": { "it": rule } }));
             assert_eq!(validator.is_valid(&dense), validator.is_valid(&sparse), "{rule}");
         }
     }
@@ -45,15 +45,20 @@ proptest! {
 
 #[test]
 fn equal_items_are_found_however_they_are_spelled() {
-    let validator = validator(json!({ "properties": { "it": { "uniqueItems": true } } })).unwrap();
-    for items in [r#"[1,1.0]"#, r#"["a","\u0061"]"#, r#"[{"a":1,"b":2},{"b":2,"a":1e0}]"#] {
-        assert!(!validator.is_valid(&in_dense_text(items)), "{items}");
+    let unique = json!({ "properties": { "it": { "uniqueItems": true } } });
+    for validator in both_validators(unique) {
+        for items in [r#"[1,1.0]"#, r#"["a","\u0061"]"#, r#"[{"a":1,"b":2},{"b":2,"a":1e0}]"#] {
+            assert!(!validator.is_valid(&in_dense_text(items)), "{items}");
+        }
+        assert!(
+            validator.is_valid(&in_dense_text("[[1,2],[2,1],9007199254740993,9007199254740992]"))
+        );
     }
-    assert!(validator.is_valid(&in_dense_text("[[1,2],[2,1],9007199254740993,9007199254740992]")));
 }
 
 #[test]
 fn a_repeated_key_is_refused() {
-    let refusal = validator(json!({})).unwrap().check(&in_dense_text(r#"{"a":1,"\u0061":2}"#));
+    let [_, full] = both_validators(json!({}));
+    let refusal = full.check(&in_dense_text(r#"{"a":1,"\u0061":2}"#));
     assert_eq!(refusal.unwrap_err().to_string(), "an object has the same key twice");
 }

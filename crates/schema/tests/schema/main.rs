@@ -1,9 +1,12 @@
 //! Generated schemas, conversion and validation, on chosen cases and on seeded random ones.
-#![cfg(feature = "validation")]
 
+mod agreement;
+mod checker;
 mod conversion;
+#[cfg(feature = "validation")]
 mod dense;
 mod portable;
+#[cfg(feature = "validation")]
 mod validation;
 
 use compere_schema::{Formats, SchemaError, Validator};
@@ -16,4 +19,12 @@ fn seeded() -> Config {
 
 fn validator(schema: impl Into<Value>) -> Result<Validator, SchemaError> {
     Validator::new(schema.into().as_object().unwrap().clone(), Formats::Check)
+}
+
+/// The validator of `schema`, and one that a keyword with no effect has made the full one.
+#[cfg(feature = "validation")]
+fn both_validators(schema: Value) -> [Validator; 2] {
+    let mut for_the_full_one = schema.clone();
+    for_the_full_one["dependentRequired"] = serde_json::json!({});
+    [schema, for_the_full_one].map(|schema| validator(schema).unwrap())
 }

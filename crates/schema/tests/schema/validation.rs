@@ -4,20 +4,22 @@ use compere_schema::decode;
 use compere_types::RawJson;
 use serde_json::{Value, json};
 
-use crate::validator;
+use crate::{both_validators, validator};
 
 #[test]
 fn a_violation_gives_the_path_what_was_expected_and_what_came() {
     let item = json!({ "properties": { "count": { "type": "integer", "maximum": 9 } }, "required": ["count"], "additionalProperties": false });
-    let order = validator(json!({ "properties": { "items": { "items": item } } })).unwrap();
+    let validators = both_validators(json!({ "properties": { "items": { "items": item } } }));
     for (item, expected) in [
         (json!({ "count": 10 }), "items[0].count: expected at most 9, got 10"),
         (json!({ "count": "x" }), r#"items[0].count: expected integer, got "x""#),
         (json!({}), "items[0].count: required, but missing"),
         (json!({ "count": 1, "cuont": 1 }), "items[0].cuont: unknown key, did you mean 'count'?"),
     ] {
-        let violation = order.check(&json!({ "items": [item] }).into()).unwrap_err();
-        assert_eq!(violation.to_string(), expected);
+        for order in &validators {
+            let violation = order.check(&json!({ "items": [item] }).into()).unwrap_err();
+            assert_eq!(violation.to_string(), expected);
+        }
     }
 }
 
@@ -84,10 +86,11 @@ fn the_longer_a_schemas_chains_the_less_deep_a_value_may_nest() {
         (chain(62, |next| next, again()), 15),
         (chain(31, |next| json!({ "allOf": [next] }), again()), 15),
     ] {
-        let validator = validator(schema).unwrap();
-        assert_eq!(validator.check(&nest(deepest, json!([]))), Ok(()));
-        assert!(validator.check(&nest(deepest, json!(1))).is_err());
-        assert_eq!(validator.is_valid(&nest(125, json!([]))), deepest == 125);
+        for validator in both_validators(schema) {
+            assert_eq!(validator.check(&nest(deepest, json!([]))), Ok(()));
+            assert!(validator.check(&nest(deepest, json!(1))).is_err());
+            assert_eq!(validator.is_valid(&nest(125, json!([]))), deepest == 125);
+        }
     }
 }
 
@@ -106,11 +109,12 @@ fn a_schema_whose_work_doubles_at_each_step_settles() {
             (chain(30, twice, json!({ "type": "array" })), 0),
             (twice(json!({ "type": "array", "items": { "$ref": "#" } })), 60),
         ] {
-            let validator = validator(schema).unwrap();
-            assert_eq!(validator.check(&nest(depth, json!([]))), Ok(()));
-            assert!(
-                validator.check(&nest(depth, json!(1))).unwrap_err().to_string().len() < 10_000
-            );
+            for validator in both_validators(schema) {
+                assert_eq!(validator.check(&nest(depth, json!([]))), Ok(()));
+                assert!(
+                    validator.check(&nest(depth, json!(1))).unwrap_err().to_string().len() < 10_000
+                );
+            }
         }
     }
 }
@@ -118,7 +122,7 @@ fn a_schema_whose_work_doubles_at_each_step_settles() {
 #[test]
 fn a_wide_union_is_not_tried_on_every_part_of_a_large_value() {
     let branches = Vec::from_iter((1..=5000).map(|most| json!({ "maximum": -most })));
-    let wide = validator(json!({ "items": { "anyOf": branches } })).unwrap();
+    let [_, wide] = both_validators(json!({ "items": { "anyOf": branches } }));
     let list = |length| RawJson::encode(&vec![-1; length]).unwrap();
     assert!(wide.is_valid(&list(100_000)));
     assert!(wide.check(&list(250_000)).unwrap_err().to_string().contains("5000 alternatives"));

@@ -4,7 +4,6 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, RwLock};
 
-use compere_schema::__private::VALIDATES;
 use compere_transport::BoxFuture;
 use compere_types::__private::extension_faults;
 use compere_types::methods::Notice;
@@ -142,13 +141,6 @@ impl Blueprint {
         let mut states = States::default();
         for (tag, value) in values {
             faults.extend(states.insert(tag, value));
-        }
-        if !VALIDATES && !settings.may_skip_validation {
-            faults.push(
-                "This build cannot validate arguments. Turn on the `validation` feature, or call \
-                 `dangerously_allow_no_validation()`."
-                    .into(),
-            );
         }
         let mut catalog = Catalog::new(settings.is_dynamic);
         let setup = Setup { settings: &settings, states: &states, extensions: &declared };

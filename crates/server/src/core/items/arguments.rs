@@ -51,10 +51,7 @@ impl Arguments {
     /// Gives arguments that fit the schema: those that were sent, or else the mended ones.
     pub(super) fn check(&self, sent: RawJson) -> Result<RawJson, HandlerError> {
         // An alias could pass as an unknown key, whose value nothing checks.
-        if compere_schema::__private::VALIDATES
-            && !self.has_aliases
-            && self.validator.is_valid(&sent)
-        {
+        if !self.has_aliases && self.validator.is_valid(&sent) {
             return Ok(sent);
         }
         if !sent.is_object() {

@@ -37,7 +37,7 @@ impl Race {
         let backend = LaggyBackend::new(seed);
         let replicas = servers.map(|server| {
             let fleet = Fleet::with_keys([[7; 32]]).backend(backend.clone());
-            let server = server.dynamic().dangerously_allow_no_validation();
+            let server = server.dynamic();
             Endpoint::new(server.fleet(fleet).build().unwrap())
         });
         tokio::time::sleep(SETTLE).await;
