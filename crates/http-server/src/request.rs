@@ -30,10 +30,7 @@ impl Head {
 
     pub(crate) fn check_post(&self) -> Result<(), Refusal> {
         // A web page can post other types to any origin without asking first.
-        let kind = self.context.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        // A proxy that repeats the header joins the two with a comma.
-        let kind = kind.and_then(|kind| kind.split([';', ',']).next()).unwrap_or_default();
-        if !kind.trim().eq_ignore_ascii_case("application/json") {
+        if !self.context.headers().get(CONTENT_TYPE).is_some_and(is_json) {
             let message = "Unsupported media type: send `Content-Type: application/json`";
             return Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
@@ -42,6 +39,13 @@ impl Head {
         }
         Ok(())
     }
+}
+
+fn is_json(content_type: &HeaderValue) -> bool {
+    // A proxy that repeats the header joins the two with a comma.
+    let kind = content_type.as_bytes().split(|byte| matches!(byte, b';' | b',')).next();
+    content_type == "application/json"
+        || kind.unwrap_or_default().trim_ascii().eq_ignore_ascii_case(b"application/json")
 }
 
 impl Accepts {

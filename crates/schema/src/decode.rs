@@ -1,6 +1,9 @@
 //! Deserialising, where serde and JSON Schema disagree or serde says too little.
 
+use std::sync::LazyLock;
+
 use compere_types::{RawJson, TreeLimit, describe_json_error};
+use memchr::memmem::Finder;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -10,7 +13,8 @@ use crate::nulls::KeepNull;
 /// Deserialises `json`. An error names the path, `30.0` counts as an integer, as it does in JSON
 /// Schema, and `null` for an `Option<Option<T>>` is `Some(None)`.
 pub fn decode<T: DeserializeOwned>(json: &RawJson) -> Result<T, Violation> {
-    if !json.as_str().contains("null")
+    static NULL: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("null"));
+    if NULL.find(json.as_str().as_bytes()).is_none()
         && let Ok(decoded) = json.decode()
     {
         return Ok(decoded);

@@ -40,8 +40,9 @@ impl RawJson {
         Self(text.into())
     }
 
-    pub(crate) fn within(source: &ByteString, value: &RawValue) -> Self {
-        Self(source.slice_ref(value.get()))
+    /// `value` is a part of `source`, and one well-formed value.
+    pub(crate) fn within(source: &ByteString, value: &str) -> Self {
+        Self(source.slice_ref(value))
     }
 
     /// Deserialises the text. For a peer's, see [`decode_within`](Self::decode_within).
@@ -87,7 +88,7 @@ impl RawJson {
     /// Splits an array into its elements, which stay text.
     pub fn elements(&self) -> serde_json::Result<Vec<Self>> {
         let elements: Vec<&RawValue> = self.decode_within(TreeLimit::LIST)?;
-        Ok(elements.into_iter().map(|element| Self::within(&self.0, element)).collect())
+        Ok(elements.into_iter().map(|element| Self::within(&self.0, element.get())).collect())
     }
 
     /// A copy that does not keep the message that this came from in memory.
@@ -256,11 +257,11 @@ impl fmt::Debug for RawObject {
     }
 }
 
+/// Of an object that is split. Each takes 64 bytes, however short it is.
+pub(crate) const MOST_KEYS: usize = 16_384;
+
 /// Refuses one more key for an object that is being split, and has `count` so far.
 pub(crate) fn check_width<E: serde::de::Error>(count: usize) -> Result<(), E> {
-    /// Each takes 64 bytes, however short it is.
-    const MOST_KEYS: usize = 16_384;
-
     if count < MOST_KEYS {
         return Ok(());
     }
@@ -333,7 +334,7 @@ impl<'de> Visitor<'de> for Members<'de> {
         let mut members = Vec::new();
         while let Some((key, value)) = map.next_entry::<Text<'de>, &RawValue>()? {
             check_width(members.len())?;
-            members.push((key.within(self.0), RawJson::within(self.0, value)));
+            members.push((key.within(self.0), RawJson::within(self.0, value.get())));
         }
         Ok(RawObject(members))
     }

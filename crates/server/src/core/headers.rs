@@ -26,7 +26,11 @@ impl RequestContext {
         // A request has few headers, so comparing them all is quicker than hashing the name.
         let mut found = None;
         for (key, value) in self.headers() {
-            if key.as_str().eq_ignore_ascii_case(name) && found.replace(value).is_some() {
+            let key = key.as_str();
+            if key.len() == name.len()
+                && (key == name || key.eq_ignore_ascii_case(name))
+                && found.replace(value).is_some()
+            {
                 return Err(ErrorObject::header_mismatch(format_args!(
                     "{name} is repeated; send it once"
                 )));

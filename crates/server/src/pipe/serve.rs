@@ -3,16 +3,17 @@
 //! The read loop runs no handler and waits for none, so it can always read a cancellation. Each
 //! packet's events are polled by a task of their own, which hands them to the one writer.
 
-use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use compere_transport::{Cause, CloseReason, Duplex, Error, Serve};
+use compere_transport::{BoxFuture, Cause, CloseReason, Duplex, Error, Serve};
 use compere_types::jsonrpc::{Message, Packet};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use tokio::sync::mpsc;
 use tokio::sync::mpsc::error::TrySendError;
-use tokio::task::{self, JoinSet};
+use tokio::task::{self, JoinError};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::watch::Watch;
@@ -26,6 +27,8 @@ const LAST_WRITES: Duration = Duration::from_secs(60);
 const LARGE: usize = 16 << 10;
 /// Messages that wait for a slow reader before the calls that made them must wait too.
 const WRITE_QUEUE: usize = 128;
+/// Those of the reader and of `announce`. Each other sender is a call's.
+const OWN_SENDERS: usize = 2;
 
 /// A message on its way to the writer.
 type Queued = (String, Option<Box<Charge>>);
@@ -48,63 +51,100 @@ impl Connection {
     /// # Errors
     /// If the pipe breaks, or if the peer has not read the answers a minute after that.
     pub async fn serve(self, duplex: impl Duplex) -> Result<(), Error> {
-        let watch = Watch::start()?;
-        // As a task, the loop shares a worker with the calls that it starts. Left in `main`, it would
-        // wake another thread for each.
-        let running = AbortOnDropHandle::new(tokio::spawn(async move {
-            let outcome = run(self, &duplex, watch).await;
-            duplex.close().await;
-            outcome
-        }));
-        running
-            .await
-            .unwrap_or_else(|panic| Err(Error::Closed(Cause::new(panic.to_string(), panic).into())))
+        let duplex = Arc::new(duplex);
+        let outcome = run(Arc::new(self), &duplex, Watch::start()?).await;
+        duplex.close().await;
+        outcome
     }
 }
 
-async fn run(connection: Connection, duplex: &impl Duplex, watch: Watch) -> Result<(), Error> {
+/// Reading, writing and announcing are a task each. So none is polled for the others' sake, and they
+/// share a worker with the calls. Left in `main`, they would wake another thread for each message.
+async fn run(
+    connection: Arc<Connection>,
+    duplex: &Arc<impl Duplex>,
+    watch: Watch,
+) -> Result<(), Error> {
     let (out, queued) = mpsc::channel(WRITE_QUEUE);
-    let mut writing = pin!(write_all(duplex, queued));
+    let mut writing = spawn(write_all(duplex.clone(), queued));
     let announcing =
-        announce(connection.notifications(), connection.endpoint().clone(), out.clone());
-    // As a task, it is not polled again for each message that is read or written.
-    let announcing = AbortOnDropHandle::new(tokio::spawn(announcing));
-    let mut reader = Reader { connection, out, watch, tasks: JoinSet::new() };
+        spawn(announce(connection.notifications(), connection.endpoint().clone(), out.clone()));
+    let mut reading = spawn(read_all(connection.clone(), duplex.clone(), out, watch));
     let patience = tokio::select! {
         biased;
-        outcome = &mut writing => return outcome,
-        // Whoever shuts the endpoint down has a time limit of their own.
-        _ = announcing => Duration::MAX,
-        outcome = reader.read_all(duplex) => {
-            outcome?;
+        outcome = &mut writing => return outcome.unwrap_or_else(panicked),
+        _ = announcing => {
+            reading.abort();
+            let _ = (&mut reading).await;
+            // Whoever shuts the endpoint down has a time limit of their own.
+            Duration::MAX
+        }
+        outcome = &mut reading => {
+            outcome.unwrap_or_else(panicked)?;
             DRAIN
         }
     };
-    let Reader { connection, out, tasks, .. } = reader;
     connection.end_input();
-    drop(out);
     // The writer ends when the last call has dropped its sender.
     let mut outcome = tokio::time::timeout(patience, &mut writing).await;
     if outcome.is_err() {
         connection.stop_calls();
         outcome = tokio::time::timeout(LAST_WRITES, writing).await;
     }
-    drop((connection, tasks));
-    outcome.unwrap_or_else(|_| {
-        Err(Error::closed(CloseReason::Lost, "the client did not read the last answers in time"))
-    })
+    match outcome {
+        Ok(written) => written.unwrap_or_else(panicked),
+        Err(_) => Err(Error::closed(
+            CloseReason::Lost,
+            "the client did not read the last answers in time",
+        )),
+    }
 }
 
-async fn write_all(duplex: &impl Duplex, mut queued: mpsc::Receiver<Queued>) -> Result<(), Error> {
-    let mut taken = Vec::new();
+fn spawn<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> AbortOnDropHandle<T> {
+    AbortOnDropHandle::new(tokio::spawn(work))
+}
+
+fn panicked(panic: JoinError) -> Result<(), Error> {
+    Err(Error::Closed(Cause::new(panic.to_string(), panic).into()))
+}
+
+async fn write_all(
+    duplex: Arc<impl Duplex>,
+    mut queued: mpsc::Receiver<Queued>,
+) -> Result<(), Error> {
     let mut messages = Vec::new();
-    while queued.recv_many(&mut taken, WRITE_QUEUE).await > 0 {
-        messages.extend(taken.iter_mut().map(|(json, _)| std::mem::take(json)));
+    let mut charges = Vec::new();
+    while let Some(first) = queued.recv().await {
+        if queued.sender_strong_count() > OWN_SENDERS {
+            // The calls that are ready go first, so that one write has all their answers.
+            go_to_back_of_queue().await;
+        }
+        let waiting = queued.len();
+        let rest = std::iter::from_fn(|| queued.try_recv().ok()).take(waiting);
+        for (json, charge) in std::iter::once(first).chain(rest) {
+            messages.push(json);
+            charges.extend(charge);
+        }
         duplex.send(&messages).await?;
         messages.clear();
-        taken.clear();
+        charges.clear();
     }
     Ok(())
+}
+
+/// Unlike `yield_now`, this leaves the task where another worker can take it from a busy one.
+async fn go_to_back_of_queue() {
+    let mut has_waited = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// Writes what the server sends between calls, until the endpoint shuts down.
@@ -122,44 +162,40 @@ async fn announce(
     endpoint.stopping().await;
 }
 
-struct Reader {
-    connection: Connection,
+/// The calls that this starts are cancelled when the connection is dropped.
+async fn read_all(
+    connection: Arc<Connection>,
+    duplex: Arc<impl Duplex>,
     out: mpsc::Sender<Queued>,
     watch: Watch,
-    /// Dropping these cancels their calls.
-    tasks: JoinSet<()>,
-}
-
-impl Reader {
-    async fn read_all(&mut self, duplex: &impl Duplex) -> Result<(), Error> {
-        let limits = self.connection.endpoint().server().limits();
-        let budget = self.connection.endpoint().server().budget().clone();
-        let most_tasks = limits.max_calls_in_flight.saturating_add(WRITE_QUEUE);
-        while let Some(frame) = duplex.receive(limits.max_message_size).await? {
-            let packet = frame.read(limits).await;
-            let may_start_calls =
-                matches!(packet, Packet::One(Ok(Message::Request(_))) | Packet::Batch(_));
-            if may_start_calls && self.connection.is_full() {
-                // Calls that only wait to be run or written are not what the limit is for.
-                wait_for_writer(&self.out, 1).await;
-            }
-            if may_start_calls && is_tight(&budget) {
-                Box::pin(wait_for_writer(&self.out, WRITE_QUEUE)).await;
-            }
-            let events = self.connection.receive(packet);
-            if events.is_empty() {
-                continue;
-            }
-            while self.tasks.try_join_next().is_some() {}
-            // Refusals are not calls in flight. A peer that only earns those, and never reads, is
-            // held up here.
-            if self.tasks.len() >= most_tasks {
-                wait_for_writer(&self.out, 1).await;
-            }
-            self.tasks.spawn(relay(events, self.out.clone(), self.watch.clone(), budget.clone()));
+) -> Result<(), Error> {
+    let limits = connection.endpoint().server().limits();
+    let budget = connection.endpoint().server().budget().clone();
+    let most_tasks = limits.max_calls_in_flight.saturating_add(WRITE_QUEUE);
+    while let Some(frame) = duplex.receive(limits.max_message_size).await? {
+        let packet = frame.read(limits).await;
+        let may_start_calls =
+            matches!(packet, Packet::One(Ok(Message::Request(_))) | Packet::Batch(_));
+        if may_start_calls && connection.is_full() {
+            // Calls that only wait to be run or written are not what the limit is for.
+            wait_for_writer(&out, 1).await;
         }
-        Ok(())
+        if may_start_calls && is_tight(&budget) {
+            wait_for_writer(&out, WRITE_QUEUE).await;
+        }
+        // Boxed, since starting and ending a task copies its future many times.
+        let events = Box::new(connection.receive(packet));
+        if events.is_empty() {
+            continue;
+        }
+        // Refusals are not calls in flight. A peer that only earns those, and never reads, is held up
+        // here.
+        if out.strong_count().saturating_sub(OWN_SENDERS) >= most_tasks {
+            wait_for_writer(&out, 1).await;
+        }
+        tokio::spawn(relay(events, out.clone(), watch.clone(), budget.clone()));
     }
+    Ok(())
 }
 
 /// Whether calls should wait for the answers before them to be read. On a pipe that is kinder than a
@@ -175,40 +211,58 @@ async fn wait_for_writer(out: &mpsc::Sender<Queued>, room: usize) {
 }
 
 /// Writes out the events of one packet.
-async fn relay(mut events: Events, out: mpsc::Sender<Queued>, watch: Watch, budget: Budget) {
+async fn relay(mut events: Box<Events>, out: mpsc::Sender<Queued>, watch: Watch, budget: Budget) {
     if is_tight(&budget) {
         Box::pin(wait_for_writer(&out, WRITE_QUEUE)).await;
     }
-    loop {
-        let next = std::future::poll_fn(|context| {
-            watch.arm();
-            events.poll_next_unpin(context)
-        });
-        let Some(event) = next.await else { return };
-        let is_answer = matches!(event, Event::Message(Message::Response(_)) | Event::Batch(_));
-        let Some(json) = event.encode() else { continue };
-        drop(event);
-        let mut charge = None;
-        if json.len() > LARGE {
-            charge = events.new_charge().map(Box::new);
-        }
-        if let Some(charge) = &mut charge {
-            charge.resize(json.len());
-        }
-        if let Err(TrySendError::Full(queued)) = out.try_send((json, charge)) {
-            // Boxed, so that a call which is written at once does not carry the room for this.
-            Box::pin(wait_to_send(&out, queued, events.cancelled())).await;
-        }
-        if !is_answer {
+    while let Some(step) = std::future::poll_fn(|context| {
+        watch.arm();
+        events.poll_next_unpin(context).map(|event| Some(hand_over(event?, &events, &out)))
+    })
+    .await
+    {
+        match step {
+            Handed::Answer => {}
             // The writer is next in line on this worker, where no other can take it over.
-            task::yield_now().await;
+            Handed::Other => task::yield_now().await,
+            Handed::Waiting(sending) => {
+                sending.await;
+                task::yield_now().await;
+            }
         }
+    }
+}
+
+/// What has become of an event. It is small, so that a call's task is.
+enum Handed {
+    Answer,
+    Other,
+    Waiting(BoxFuture<'static, ()>),
+}
+
+fn hand_over(event: Event, events: &Events, out: &mpsc::Sender<Queued>) -> Handed {
+    let is_answer = matches!(event, Event::Message(Message::Response(_)) | Event::Batch(_));
+    let Some(json) = event.encode() else { return Handed::Other };
+    drop(event);
+    let mut charge = None;
+    if json.len() > LARGE {
+        charge = events.new_charge().map(Box::new);
+    }
+    if let Some(charge) = &mut charge {
+        charge.resize(json.len());
+    }
+    match out.try_send((json, charge)) {
+        Err(TrySendError::Full(queued)) => {
+            Handed::Waiting(Box::pin(wait_to_send(out.clone(), queued, events.cancelled())))
+        }
+        _ if is_answer => Handed::Answer,
+        _ => Handed::Other,
     }
 }
 
 /// Sends a message once there is room, unless its call is cancelled first.
 async fn wait_to_send(
-    out: &mpsc::Sender<Queued>,
+    out: mpsc::Sender<Queued>,
     queued: Queued,
     cancelled: impl Future<Output = ()>,
 ) {

@@ -17,6 +17,7 @@ mod id;
 mod limits;
 pub(crate) mod outline;
 mod parse;
+mod scan;
 
 use bytestring::ByteString;
 use serde::Serialize;

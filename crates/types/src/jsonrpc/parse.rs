@@ -1,4 +1,4 @@
-//! Reads an envelope in one pass, and turns what cannot be read into the answer that it deserves.
+//! Reads any envelope, and turns what cannot be read into the answer that it deserves.
 
 use std::fmt;
 
@@ -50,13 +50,25 @@ impl Malformed {
 
 impl Packet {
     /// Reads `bytes`. The messages share the buffer.
-    pub fn parse(mut bytes: Bytes, limits: &Limits) -> Self {
-        let size = bytes.len();
+    pub fn parse(bytes: Bytes, limits: &Limits) -> Self {
+        if bytes.len() <= limits.max_message_size
+            && let Ok(text) = ByteString::try_from(bytes.clone())
+            && let Some(message) = super::scan::message(&text, limits)
+        {
+            return Self::One(Ok(message));
+        }
+        Self::parse_with_serde(&bytes, limits)
+    }
+
+    /// Reads anything, and says what is wrong with it.
+    #[cold]
+    pub(super) fn parse_with_serde(whole: &Bytes, limits: &Limits) -> Self {
+        let mut bytes = whole.clone();
         if bytes.starts_with("\u{feff}".as_bytes()) {
             bytes.advance(3);
         }
         let refuse = |error| Self::One(Err(Outline::of(&bytes).refuse(error)));
-        if size > limits.max_message_size {
+        if whole.len() > limits.max_message_size {
             return refuse(limits.too_large());
         }
         if nests_deeper(&bytes, limits.max_nesting) {
@@ -124,21 +136,22 @@ fn message(text: &ByteString) -> Result<Message, Malformed> {
 }
 
 #[derive(Default)]
-struct Envelope<'a> {
-    is_version_2: bool,
-    id: Option<&'a RawValue>,
-    method: Option<ByteString>,
-    params: Params,
-    result: Option<RawJson>,
+pub(super) struct Envelope<'a> {
+    pub(super) is_version_2: bool,
+    pub(super) id: Option<&'a str>,
+    pub(super) method: Option<ByteString>,
+    pub(super) params: Params,
+    pub(super) result: Option<RawJson>,
     error: Option<ErrorObject>,
 }
 
 impl Envelope<'_> {
-    fn into_message(self) -> Result<Message, ErrorObject> {
+    #[inline]
+    pub(super) fn into_message(self) -> Result<Message, ErrorObject> {
         if !self.is_version_2 {
             return Err(invalid(r#"`jsonrpc` must be "2.0""#));
         }
-        let id = self.id.and_then(|id| RequestId::from_text(id.get()));
+        let id = self.id.and_then(RequestId::from_text);
         let params = self.params;
         match (self.method, id) {
             (Some(method), Some(id)) => Ok(Request { id, method, params }.into()),
@@ -180,16 +193,20 @@ impl<'de> Visitor<'de> for EnvelopeVisitor<'de> {
         while let Some(key) = map.next_key()? {
             match key {
                 Key::Jsonrpc => envelope.is_version_2 = map.next_value::<Text<'_>>()?.0 == "2.0",
-                Key::Id => envelope.id = Some(map.next_value()?),
+                Key::Id => envelope.id = Some(map.next_value::<&RawValue>()?.get()),
                 Key::Method => {
                     let method: Option<Text<'_>> = map.next_value()?;
                     envelope.method = method.map(|method| crate::methods::intern(&method.0));
                 }
                 Key::Params => envelope.params = map.next_value_seed(ParamsVisitor(self.0))?,
-                Key::Result => envelope.result = Some(RawJson::within(self.0, map.next_value()?)),
+                Key::Result => {
+                    envelope.result =
+                        Some(RawJson::within(self.0, map.next_value::<&RawValue>()?.get()))
+                }
                 Key::Error => {
                     let text = map.next_value::<Option<&RawValue>>()?;
-                    let error = text.map(|text| ErrorObject::read(&RawJson::within(self.0, text)));
+                    let error =
+                        text.map(|text| ErrorObject::read(&RawJson::within(self.0, text.get())));
                     envelope.error = error.transpose().map_err(serde::de::Error::custom)?;
                 }
                 Key::Other => drop(map.next_value::<IgnoredAny>()?),
@@ -236,7 +253,7 @@ impl<'de> Visitor<'de> for ParamsVisitor<'de> {
                 params.meta = map.next_value_seed(Members(self.0))?;
             } else {
                 check_width(params.fields.0.len())?;
-                let value = RawJson::within(self.0, map.next_value()?);
+                let value = RawJson::within(self.0, map.next_value::<&RawValue>()?.get());
                 params.fields.0.push((key.within(self.0), value));
             }
         }
