@@ -24,7 +24,12 @@ pub(crate) fn speed(arguments: &[&str]) -> Result<()> {
     // The harness knows which workloads need wrk or valgrind. Ask it before the long build.
     run(harness(arguments).arg("--check"))?;
     eprintln!("Building in release mode, which takes some minutes the first time");
-    run(cargo().args(["build", "--quiet", "--release", "-p", "compere-bench"]))?;
+    // One at a time, so that the server has no part of the client, as its peers have none.
+    for (program, features) in [("bench-server", "http"), ("bench-client", "client,http")] {
+        let mut build = cargo();
+        build.args(["build", "--quiet", "--release", "-p", "compere-bench", "--bin", program]);
+        run(build.args(["--no-default-features", "--features", features]))?;
+    }
     for peer in PEERS {
         run(outside("build", peer).arg("--release"))?;
     }

@@ -23,6 +23,8 @@ mod portable;
 mod probe;
 mod validator;
 
+use std::fmt;
+
 pub use arguments::ArgumentSchema;
 pub use canonical::canonical;
 pub use convert::{convert, resolve_aliases};
@@ -43,14 +45,28 @@ pub mod __private {
 }
 
 /// A schema that cannot be used, and the rule that it breaks.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SchemaError(String);
 
+impl fmt::Display for SchemaError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for SchemaError {}
+
 /// How a value breaks its schema: the path, what was expected and what came.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Violation(String);
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Violation {}
 
 /// The candidate that `name` is most likely a slip for, if any is close.
 ///

@@ -1,5 +1,6 @@
 //! The part of sealing that can be replaced: authenticated encryption.
 
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -27,19 +28,28 @@ pub trait Codec: Send + Sync + 'static {
 }
 
 /// Why a codec failed.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 #[non_exhaustive]
 pub enum CodecError {
     /// The token names a key that the codec lacks.
-    #[error("unknown key")]
     UnknownKey,
     /// The token was changed, or never was one.
-    #[error("malformed")]
     Malformed,
     /// The codec itself failed.
-    #[error("codec error: {0}")]
     Failed(Box<dyn std::error::Error + Send + Sync>),
 }
+
+impl fmt::Display for CodecError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UnknownKey => f.write_str("unknown key"),
+            Self::Malformed => f.write_str("malformed"),
+            Self::Failed(cause) => write!(f, "codec error: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for CodecError {}
 
 impl<C: Codec + ?Sized> Codec for Arc<C> {
     fn encrypt<'a>(

@@ -29,12 +29,21 @@ struct Key {
 }
 
 /// Keys that are not fit to seal with.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "request-state keys must be at least 32 bytes of secret randomness; {0}. \
-     Generate one with: openssl rand -base64 32"
-)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct KeyError(String);
+
+impl fmt::Display for KeyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "request-state keys must be at least 32 bytes of secret randomness; {}. \
+             Generate one with: openssl rand -base64 32",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for KeyError {}
 
 impl KeyRing {
     /// A ring of `keys`, each at least 32 bytes of secret randomness. Text is used as it is, and

@@ -38,31 +38,40 @@ pub struct Opened {
 }
 
 /// Why a token was refused. Log it, but give the sender one answer for all.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Rejection {
     /// It was sealed under a key that is not in the ring.
-    #[error("unknown key")]
     UnknownKey,
     /// It was changed, or never was a token.
-    #[error("malformed")]
     Malformed,
     /// A custom codec failed.
-    #[error("codec error: {0}")]
     Codec(String),
     /// It was sealed for another service.
-    #[error("audience")]
     Audience,
     /// Its time is up.
-    #[error("expired")]
     Expired,
     /// It was sealed for another caller.
-    #[error("principal")]
     Principal,
     /// It was sealed for another request.
-    #[error("request binding")]
     Request,
 }
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UnknownKey => f.write_str("unknown key"),
+            Self::Malformed => f.write_str("malformed"),
+            Self::Codec(cause) => write!(f, "codec error: {cause}"),
+            Self::Audience => f.write_str("audience"),
+            Self::Expired => f.write_str("expired"),
+            Self::Principal => f.write_str("principal"),
+            Self::Request => f.write_str("request binding"),
+        }
+    }
+}
+
+impl std::error::Error for Rejection {}
 
 impl Binding {
     /// Binds to a `purpose`, such as `"session"`, and so far to no caller and no request.

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use compere_transport::__private::lock;
 use tokio::runtime::Handle;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+
+use crate::latch::Latch;
+use crate::task_group::TaskGroup;
 
 /// How long work may take to record that it was stopped, once its time is up.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -14,21 +15,21 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 /// Tells [background work](crate::Server::spawn) how far a shutdown has come.
 #[derive(Debug, Clone, Default)]
 pub struct Shutdown {
-    started: CancellationToken,
-    time_is_up: CancellationToken,
+    started: Latch,
+    time_is_up: Latch,
 }
 
 impl Shutdown {
     /// Waits until the server starts to shut down. Work that never ends by itself, such as a loop
     /// over a queue, should then finish what it has and return.
     pub async fn started(&self) {
-        self.started.cancelled().await;
+        self.started.wait().await;
     }
 
     /// Waits until the shutdown's time-out has passed. One second later the work is dropped, so
     /// this is the moment to record that it did not finish.
     pub async fn time_is_up(&self) {
-        self.time_is_up.cancelled().await;
+        self.time_is_up.wait().await;
     }
 }
 
@@ -47,9 +48,8 @@ struct State {
 /// The work that has started since the server was built, or since its last shutdown.
 #[derive(Clone, Default)]
 pub(crate) struct Work {
-    tasks: TaskTracker,
+    tasks: TaskGroup,
     shutdown: Shutdown,
-    abort: CancellationToken,
 }
 
 /// Counts one endpoint as serving, until it is dropped.
@@ -70,8 +70,8 @@ impl Background {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let Work { tasks, shutdown, abort } = self.current();
-        tasks.spawn_on(abort.run_until_cancelled_owned(work(shutdown)), runtime);
+        let Work { tasks, shutdown } = self.current();
+        tasks.spawn_on(runtime, work(shutdown));
     }
 
     pub(crate) fn start_serving(self: &Arc<Self>) -> Serving {
@@ -95,22 +95,20 @@ impl Background {
 
 impl Work {
     pub(crate) fn start_shutdown(&self) {
-        self.shutdown.started.cancel();
+        self.shutdown.started.set();
     }
 
     pub(crate) async fn finished(&self) {
-        // A tracker that is closed still takes tasks, and can be waited for.
-        self.tasks.close();
-        self.tasks.wait().await;
+        self.tasks.finished().await;
     }
 
     pub(crate) fn say_time_is_up(&self) {
-        self.shutdown.time_is_up.cancel();
+        self.shutdown.time_is_up.set();
     }
 
     pub(crate) async fn stop(&self) {
         let _ = tokio::time::timeout(LAST_WORDS, self.finished()).await;
-        self.abort.cancel();
+        self.tasks.abort();
     }
 }
 

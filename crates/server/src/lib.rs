@@ -8,11 +8,13 @@ mod changes;
 mod core;
 mod endpoint;
 mod fleet;
+mod latch;
 mod legacy;
 mod macro_support;
 mod pipe;
 mod server;
 mod settings;
+mod task_group;
 mod tenant;
 
 #[cfg(feature = "macros")]

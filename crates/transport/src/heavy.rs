@@ -1,7 +1,8 @@
 //! Keeps long work off the async workers, so that other calls go on beside it.
 
-use tokio_util::task::AbortOnDropHandle;
 use tracing::Span;
+
+use crate::abort_on_drop::AbortOnDrop;
 
 /// Work on a text of more bytes than this would keep an async worker from other calls.
 pub const HEAVY: usize = 64 << 10;
@@ -10,7 +11,7 @@ pub const HEAVY: usize = 64 << 10;
 pub async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let span = Span::current();
     // Work that is cancelled while it waits for a thread never starts.
-    let job = AbortOnDropHandle::new(tokio::task::spawn_blocking(move || span.in_scope(work)));
+    let job = AbortOnDrop(tokio::task::spawn_blocking(move || span.in_scope(work)));
     match job.await {
         Ok(output) => output,
         Err(error) => match error.try_into_panic() {

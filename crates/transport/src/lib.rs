@@ -5,6 +5,7 @@
 //! socket. [`drive`] turns a duplex into an exchange for a client, and [`serve`] has a server
 //! answer one.
 
+mod abort_on_drop;
 mod cause;
 mod drive;
 mod duplex;
@@ -36,6 +37,7 @@ pub use serve::{Serve, serve};
 pub mod __private {
     use std::sync::{Mutex, MutexGuard, PoisonError};
 
+    pub use crate::abort_on_drop::AbortOnDrop;
     pub use crate::drive::Once;
     pub use crate::error::status_hides_era;
     pub use crate::heavy::{HEAVY, off_runtime, off_runtime_if_heavy};

@@ -48,8 +48,7 @@ impl fmt::Display for ErrorCode {
 }
 
 /// A protocol error: the `error` member of a response.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{message} ({code})")]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ErrorObject {
     /// What kind of error it is.
@@ -64,6 +63,14 @@ pub struct ErrorObject {
     #[serde(flatten)]
     pub extra: Box<JsonObject>,
 }
+
+impl fmt::Display for ErrorObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.message, self.code)
+    }
+}
+
+impl std::error::Error for ErrorObject {}
 
 impl ErrorObject {
     /// Makes an error.

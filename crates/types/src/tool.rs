@@ -1,5 +1,7 @@
 //! Tools, their calls and their results.
 
+use std::fmt;
+
 use serde::de::DeserializeOwned;
 
 use crate::{Content, Icon, InputResponses, JsonObject, RawJson, RawObject, TreeLimit};
@@ -75,9 +77,16 @@ impl ToolInfo {
 }
 
 /// A tool's own report that it failed.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
-#[error("{}", .0.text())]
+#[derive(Debug, Clone, PartialEq)]
 pub struct ToolFailed(pub Box<CallToolResult>);
+
+impl fmt::Display for ToolFailed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.text())
+    }
+}
+
+impl std::error::Error for ToolFailed {}
 
 impl CallToolResult {
     /// Reads a peer's result, within [`TreeLimit::RESULT`]. Its structured content stays text, so it

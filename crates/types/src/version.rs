@@ -107,9 +107,16 @@ impl fmt::Display for ProtocolVersion {
 }
 
 /// A name that is not a revision which this release knows.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("unknown protocol version '{0}'; use one of {known}", known = Versions::ALL)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct UnknownVersion(String);
+
+impl fmt::Display for UnknownVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "unknown protocol version '{}'; use one of {}", self.0, Versions::ALL)
+    }
+}
+
+impl std::error::Error for UnknownVersion {}
 
 impl FromStr for ProtocolVersion {
     type Err = UnknownVersion;

@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use compere_transport::__private::AbortOnDrop;
 use compere_transport::__private::{Queue, lock};
 use compere_types::{Change, ErrorObject, RawJson};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::Hub;
 use crate::backend::{Backend, StoreError};
@@ -50,7 +50,7 @@ struct Envelope {
 
 pub(crate) struct BusLink {
     shared: Arc<Shared>,
-    task: OnceLock<AbortOnDropHandle<()>>,
+    task: OnceLock<AbortOnDrop<()>>,
 }
 
 /// What the link and its task both use.
@@ -119,7 +119,7 @@ impl BusLink {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         self.task.get_or_init(|| {
             let shared = self.shared.clone();
-            AbortOnDropHandle::new(runtime.spawn(async move {
+            AbortOnDrop(runtime.spawn(async move {
                 tokio::join!(
                     shared.receive_events(),
                     shared.publish_queued(),

@@ -10,9 +10,9 @@ use compere_types::Change;
 use compere_types::jsonrpc::Notification;
 use futures_util::Stream;
 use slab::Slab;
-use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{ChangeSettings, Interest};
+use crate::latch::Latch;
 
 pub(super) struct Hub {
     max_waiting: usize,
@@ -31,7 +31,7 @@ pub(crate) struct ChangeStream {
     hub: Arc<Hub>,
     key: usize,
     subscriber: Arc<Subscriber>,
-    stop: Pin<Box<WaitForCancellationFutureOwned>>,
+    stop: Pin<Box<dyn Future<Output = ()> + Send + Sync>>,
 }
 
 /// Ends one [`ChangeStream`] from outside, after the changes that are waiting in it.
@@ -47,11 +47,11 @@ impl Hub {
         self: &Arc<Self>,
         interest: Arc<Interest>,
         tenant: Option<Arc<str>>,
-        stop: CancellationToken,
+        stop: Latch,
     ) -> ChangeStream {
         let subscriber = Arc::new(Subscriber { interest, tenant, waiting: Queue::default() });
         let key = lock(&self.subscribers).insert(subscriber.clone());
-        let stop = Box::pin(stop.cancelled_owned());
+        let stop = Box::pin(stop.wait());
         ChangeStream { hub: self.clone(), key, subscriber, stop }
     }
 

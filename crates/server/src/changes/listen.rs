@@ -7,10 +7,10 @@ use compere_types::methods::Acknowledged;
 use compere_types::{ErrorObject, ListenParams, RawJson, RawObject, RequestId, meta};
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
-use tokio_util::sync::CancellationToken;
 
 use super::{Changes, Interest};
 use crate::core::{Call, Handling, Reply, Subscription};
+use crate::latch::Latch;
 
 impl Changes {
     /// Answers `subscriptions/listen`: with an acknowledgement, then each change, and a result when
@@ -18,7 +18,7 @@ impl Changes {
     pub(crate) async fn listen(
         self: Arc<Self>,
         mut call: Call,
-        stop: CancellationToken,
+        stop: Latch,
     ) -> Result<Reply, ErrorObject> {
         let id = call.id().clone();
         let hidden = Box::pin(call.check_listen()).await?;
@@ -36,7 +36,7 @@ impl Changes {
         id: &RequestId,
         subscription: Subscription,
         hidden: Vec<String>,
-        stop: CancellationToken,
+        stop: Latch,
     ) -> Result<Reply, ErrorObject> {
         let _held = subscription.take_held();
         let work = subscription.take_work();

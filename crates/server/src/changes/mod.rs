@@ -9,13 +9,13 @@ mod listen;
 use std::sync::Arc;
 
 use compere_types::{Change, ErrorObject};
-use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::bus::{BusLink, SessionListener};
 use self::hub::Hub;
 pub(crate) use self::hub::{ChangeStream, StreamCloser};
 pub(crate) use self::interest::Interest;
 use crate::backend::Backend;
+use crate::latch::Latch;
 
 /// The limits on streams of changes. The builder's setters describe each.
 pub(crate) struct ChangeSettings {
@@ -70,7 +70,7 @@ impl Changes {
         &self,
         interest: Arc<Interest>,
         tenant: Option<Arc<str>>,
-        stop: CancellationToken,
+        stop: Latch,
     ) -> ChangeStream {
         self.hub.subscribe(interest, tenant, stop)
     }

@@ -24,9 +24,16 @@ use super::{Budget, Call, Core, Extension, Flows, Middleware, Next, SessionId, S
 pub(crate) type SessionHook = Arc<dyn Fn(SessionId) -> BoxFuture<'static, ()> + Send + Sync>;
 
 /// Every fault in a server's configuration, one on each line.
-#[derive(Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{}", .0.join("\n"))]
+#[derive(Clone, PartialEq, Eq)]
 pub struct BuildError(Vec<String>);
+
+impl fmt::Display for BuildError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join("\n"))
+    }
+}
+
+impl std::error::Error for BuildError {}
 
 impl BuildError {
     pub(super) fn new(mut faults: Vec<String>) -> Self {

@@ -1,5 +1,7 @@
 //! How a store outside the process fails.
 
+use std::fmt;
+
 use compere_transport::BoxFuture;
 use compere_types::ErrorObject;
 
@@ -7,15 +9,31 @@ use compere_types::ErrorObject;
 pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// Why a store could not do its work.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 #[non_exhaustive]
 pub enum StoreError {
     /// It has no room. The text names the setting that gives it more.
-    #[error("it is full; raise `{0}`")]
     Full(&'static str),
     /// It cannot be reached. The cause goes only to the log.
-    #[error("it is unavailable: {0}")]
-    Unavailable(#[source] Box<dyn std::error::Error + Send + Sync>),
+    Unavailable(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Full(setting) => write!(f, "it is full; raise `{setting}`"),
+            Self::Unavailable(cause) => write!(f, "it is unavailable: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for StoreError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Full(_) => None,
+            Self::Unavailable(cause) => Some(&**cause),
+        }
+    }
 }
 
 impl StoreError {

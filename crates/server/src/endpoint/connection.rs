@@ -89,7 +89,7 @@ impl Connection {
     pub fn end_input(&self) {
         self.session.fail_questions();
         // At a shutdown they end by themselves, with the result that tells a client so.
-        if !self.endpoint.0.stopping.is_cancelled() {
+        if !self.endpoint.0.stopping.is_set() {
             self.session.in_flight().cancel_listen_streams();
         }
     }

@@ -268,7 +268,7 @@ impl Shared {
 
     /// A stream of changes that opened during a shutdown would only end again.
     pub(super) fn check_not_stopping(&self) -> Result<(), Refused> {
-        if self.stopping.is_cancelled() {
+        if self.stopping.is_set() {
             let error = ErrorObject::internal("The server is stopping. Try again.");
             return Err(Refused::unavailable(error));
         }

@@ -16,7 +16,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use slab::Slab;
-use tokio_util::sync::CancellationToken;
 
 pub use self::connection::Connection;
 pub use self::events::Events;
@@ -24,6 +23,7 @@ pub use self::refused::{Refused, RefusedKind};
 use crate::Server;
 use crate::background::Serving;
 use crate::core::InFlight;
+use crate::latch::Latch;
 use crate::legacy::{Resumption, SingleStreams};
 
 /// One transport's way into a [`Server`]. Its clones are handles to the same one.
@@ -61,7 +61,7 @@ struct Shared {
     /// The calls of each open connection, so that a shutdown can stop them.
     connections: Mutex<Slab<Arc<InFlight>>>,
     /// Cancelled when the endpoint starts to shut down. That ends its streams of changes.
-    stopping: CancellationToken,
+    stopping: Latch,
     /// `None` from then on, and for an endpoint that is never shut down.
     serving: Mutex<Option<Serving>>,
 }
@@ -142,7 +142,7 @@ impl EndpointBuilder {
             resumption: Resumption::new(server.sessions().clone(), detached_call_timeout),
             single_streams: SingleStreams::new(server.sessions().clone()),
             connections: Mutex::default(),
-            stopping: CancellationToken::new(),
+            stopping: Latch::default(),
             serving: Mutex::new(Some(server.background().start_serving())),
             server,
         }))

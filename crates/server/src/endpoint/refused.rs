@@ -1,11 +1,12 @@
 //! The refusal of a whole packet, before any call in it has started.
 
+use std::fmt;
+
 use compere_types::jsonrpc::{Message, Packet, Response};
 use compere_types::{ErrorObject, RequestId};
 
 /// Why an [`Endpoint`](crate::Endpoint) did not take a packet. Nothing in it has run.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{error}")]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Refused {
     /// What the client should do about it.
@@ -15,6 +16,14 @@ pub struct Refused {
     /// The error to send.
     pub error: ErrorObject,
 }
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, f)
+    }
+}
+
+impl std::error::Error for Refused {}
 
 /// The kinds of [`Refused`]. Each names its status over HTTP.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

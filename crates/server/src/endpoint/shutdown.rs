@@ -18,7 +18,7 @@ impl Endpoint {
     /// Waits until [`shut_down`](Self::shut_down) is called. A transport's read loop should then take
     /// no more calls, and close its connection when those that it has are answered.
     pub async fn stopping(&self) {
-        self.0.stopping.cancelled().await;
+        self.0.stopping.wait().await;
     }
 
     /// Shuts the endpoint down, within `timeout`.
@@ -32,7 +32,7 @@ impl Endpoint {
     /// stop, and is waited for only briefly.
     pub async fn shut_down(&self, timeout: Duration, connections: impl Future<Output = ()>) {
         let server = self.server();
-        self.0.stopping.cancel();
+        self.0.stopping.set();
         self.0.stop_counting();
         let is_last = !server.background().is_serving();
         let work = server.background().current();

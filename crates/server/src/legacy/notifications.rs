@@ -8,10 +8,10 @@ use std::task::{Context, Poll};
 use compere_types::jsonrpc::{Message, Notification};
 use compere_types::{ErrorObject, Principal};
 use futures_util::{Stream, StreamExt, stream};
-use tokio_util::sync::CancellationToken;
 
 use super::{InUse, Sessions};
 use crate::changes::ChangeStream;
+use crate::latch::Latch;
 
 /// A session's one stream of notifications. It ends when the session closes, when another takes
 /// its place, or when it may have missed a change.
@@ -28,7 +28,7 @@ impl Sessions {
         &self,
         session: &InUse,
         principal: Option<&Principal>,
-        stop: &CancellationToken,
+        stop: &Latch,
     ) -> Result<Notifications, ErrorObject> {
         self.changes.check_reachable().await?;
         let stream = self.start_notifications(session, principal, stop);
@@ -41,7 +41,7 @@ impl Sessions {
         &self,
         session: &InUse,
         principal: Option<&Principal>,
-        stop: &CancellationToken,
+        stop: &Latch,
     ) -> Notifications {
         let stream = self.start_notifications(session, principal, stop);
         session.state().hear_claim(stream.claim, true);
@@ -54,10 +54,10 @@ impl Sessions {
         self: Arc<Self>,
         session: InUse,
         principal: Option<Principal>,
-        stop: CancellationToken,
+        stop: Latch,
     ) -> impl Stream<Item = Message> + Send + 'static {
         let open = move || {
-            if session.is_closed() || stop.is_cancelled() {
+            if session.is_closed() || stop.is_set() {
                 return None;
             }
             Some(self.open_local_notifications(&session, principal.as_ref(), &stop))
@@ -71,7 +71,7 @@ impl Sessions {
         &self,
         session: &InUse,
         principal: Option<&Principal>,
-        stop: &CancellationToken,
+        stop: &Latch,
     ) -> Notifications {
         let interest = session.state().interest().clone();
         let tenant = self.core.settings().tenant_of(principal);

@@ -11,7 +11,6 @@ use compere_transport::__private::lock;
 use compere_types::{ErrorObject, Principal};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
 use super::news::News;
 use super::notifications::Notifications;
@@ -19,6 +18,7 @@ use super::resume::{Items, message_texts};
 use super::store::{SessionKey, SharedLog};
 use super::{InUse, Resumption, Retention, Sessions, StreamItem};
 use crate::core::{Charge, Event};
+use crate::latch::Latch;
 
 /// Messages that wait for a slow client before the calls that made them must wait too.
 const BACKLOG: usize = 1;
@@ -47,7 +47,7 @@ impl SingleStreams {
     pub(crate) async fn open(
         self: &Arc<Self>,
         principal: Option<&Principal>,
-        stop: &CancellationToken,
+        stop: &Latch,
     ) -> Result<(String, Items), ErrorObject> {
         let session = self.sessions.start(Retention::Everything);
         self.sessions.changes.check_reachable().await?;

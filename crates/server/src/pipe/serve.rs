@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use compere_transport::__private::AbortOnDrop;
 use compere_transport::{BoxFuture, Cause, CloseReason, Duplex, Error, Serve};
 use compere_types::jsonrpc::{Message, Packet};
 use futures_util::StreamExt;
@@ -14,7 +15,6 @@ use futures_util::stream::BoxStream;
 use tokio::sync::mpsc;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::task::{self, JoinError};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::watch::Watch;
 use crate::{Budget, Charge, Connection, Endpoint, Event, Events, RequestContext, Server};
@@ -74,7 +74,7 @@ async fn run(
         biased;
         outcome = &mut writing => return outcome.unwrap_or_else(panicked),
         _ = announcing => {
-            reading.abort();
+            reading.0.abort();
             let _ = (&mut reading).await;
             // Whoever shuts the endpoint down has a time limit of their own.
             Duration::MAX
@@ -100,10 +100,8 @@ async fn run(
     }
 }
 
-fn spawn<T: Send + 'static>(
-    work: impl Future<Output = T> + Send + 'static,
-) -> AbortOnDropHandle<T> {
-    AbortOnDropHandle::new(tokio::spawn(work))
+fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> AbortOnDrop<T> {
+    AbortOnDrop(tokio::spawn(work))
 }
 
 fn panicked(panic: JoinError) -> Result<(), Error> {

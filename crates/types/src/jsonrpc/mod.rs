@@ -14,6 +14,7 @@
 
 pub(crate) mod encode;
 mod id;
+mod last_meta;
 mod limits;
 pub(crate) mod outline;
 mod parse;

@@ -7,10 +7,10 @@
 use bytestring::ByteString;
 
 use super::parse::Envelope;
-use super::{Limits, Message, Params};
+use super::{Limits, Message, Params, last_meta};
 use crate::raw::MOST_KEYS;
 use crate::reserved::RESERVED_KEYS;
-use crate::{RawJson, RawObject, meta};
+use crate::{RawJson, RawObject};
 
 /// This recurses, and a limit on nesting may be set to anything.
 const DEEPEST: usize = 128;
@@ -52,10 +52,23 @@ impl<'a> Scanner<'a> {
             if key != "_meta" {
                 return scanner.member(key, &mut params.fields);
             }
-            params.meta = RawObject::default();
-            scanner.object(|scanner, key| scanner.member(key, &mut params.meta))
+            params.meta = scanner.meta()?;
+            Some(())
         })?;
         Some(params)
+    }
+
+    fn meta(&mut self) -> Option<RawObject> {
+        self.peek()?;
+        let start = self.at;
+        if let Some((members, length)) = last_meta::recall(&self.bytes[start..], self.levels_left) {
+            self.at += length;
+            return Some(members);
+        }
+        let mut members = RawObject::default();
+        self.object(|scanner, key| scanner.member(key, &mut members))?;
+        last_meta::offer(self.source.get(start..self.at)?, &members, self.levels_left);
+        Some(members)
     }
 
     fn member(&mut self, key: &str, object: &mut RawObject) -> Option<()> {
@@ -63,9 +76,6 @@ impl<'a> Scanner<'a> {
         let key = match key {
             "name" => ByteString::from_static("name"),
             "arguments" => ByteString::from_static("arguments"),
-            meta::PROTOCOL_VERSION => ByteString::from_static(meta::PROTOCOL_VERSION),
-            meta::CLIENT_INFO => ByteString::from_static(meta::CLIENT_INFO),
-            meta::CLIENT_CAPABILITIES => ByteString::from_static(meta::CLIENT_CAPABILITIES),
             other => self.source.slice_ref(other),
         };
         object.0.push((key, self.raw()?));
@@ -254,7 +264,8 @@ fn plain_bytes(word: [u8; 8]) -> usize {
     // This sets the top bit of the first byte that is less than `limit`, and of none before it.
     let below = |word: u64, limit: u8| word.wrapping_sub(each(limit)) & !word;
     let word = u64::from_le_bytes(word);
-    let special = below(word, b' ') | below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1);
+    // Flipping this bit makes a quote the byte that follows the controls.
+    let special = below(word ^ each(2), b' ' + 1) | below(word ^ each(b'\\'), 1);
     (special & each(0x80)).trailing_zeros() as usize / 8
 }
 

@@ -25,12 +25,19 @@ pub struct UriTemplate {
 }
 
 /// A template that breaks RFC 6570.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("bad URI template '{template}': {reason}")]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TemplateError {
     template: String,
     reason: String,
 }
+
+impl fmt::Display for TemplateError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "bad URI template '{}': {}", self.template, self.reason)
+    }
+}
+
+impl std::error::Error for TemplateError {}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Part {

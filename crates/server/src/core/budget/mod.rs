@@ -76,11 +76,13 @@ pub struct Charge {
 }
 
 /// The refusal of new work, for which a [`Budget`] has no room.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct OverBudget {
     limit: usize,
     is_transient: bool,
 }
+
+impl std::error::Error for OverBudget {}
 
 impl OverBudget {
     /// Whether the same work would fit on a server that held less.

@@ -48,9 +48,16 @@ pub(crate) enum Failure {
 
 /// A [`HandlerError`] inside an `anyhow::Error`. It cannot be an `Error` itself, since any `Error`
 /// converts to it.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
+#[derive(Debug)]
 struct Carried(HandlerError);
+
+impl fmt::Display for Carried {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
+impl Error for Carried {}
 
 impl HandlerError {
     /// A failure that the client is told of, in these words.

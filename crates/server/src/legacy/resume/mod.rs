@@ -16,14 +16,14 @@ use std::time::Duration;
 use compere_types::{ErrorObject, Principal};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
-use tokio_util::sync::CancellationToken;
 
 use self::copy::StreamCopy;
-pub(super) use self::detached::DetachedCalls;
 use self::logs::{LogKey, Logs};
 use self::recording::{Recording, read};
 use super::{InUse, Retention, Sessions};
 use crate::core::{Charge, Event, Standing};
+use crate::latch::Latch;
+use crate::task_group::TaskGroup;
 
 const NOTIFICATION_STREAM: u64 = 0;
 /// How long a finished call's stream can still be resumed.
@@ -54,7 +54,7 @@ pub(crate) type Items = BoxStream<'static, StreamItem>;
 /// One endpoint's calls and streams that can outlive their connection.
 pub(crate) struct Resumption {
     sessions: Arc<Sessions>,
-    pub(super) detached: DetachedCalls,
+    pub(super) detached: TaskGroup,
     logs: Arc<Logs>,
     timeout: Duration,
 }
@@ -85,7 +85,7 @@ impl Resumption {
     /// `timeout` is how long a call goes on after its client has left.
     pub(crate) fn new(sessions: Arc<Sessions>, timeout: Duration) -> Self {
         let logs = Arc::new(Logs::new(sessions.core.budget().limit() / 4));
-        Self { sessions, detached: DetachedCalls::new(), logs, timeout }
+        Self { sessions, detached: TaskGroup::default(), logs, timeout }
     }
 
     /// Lets calls whose client has left run to their end. What they send goes nowhere.
@@ -157,7 +157,7 @@ impl Resumption {
         principal: Option<&Principal>,
         last: Option<EventId>,
         mut charge: Charge,
-        stop: &CancellationToken,
+        stop: &Latch,
     ) -> Result<Items, ErrorObject> {
         let after = last.map(|id| id.number);
         let mut may_have_missed = after.is_some();
@@ -195,7 +195,7 @@ impl Resumption {
 
     /// Drops every call and stream in the background, and any that goes there later.
     pub(crate) fn stop(&self) {
-        self.detached.stop();
+        self.detached.abort();
     }
 
     /// Moves `events` into a new log, until they end or no client has read for `patience`.

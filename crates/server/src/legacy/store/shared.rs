@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use compere_transport::__private::AbortOnDrop;
 use compere_types::{ErrorObject, Principal};
 use futures_util::{StreamExt, stream};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     MemoryStore, Pending, SessionKey, SessionStore, SessionTable, SharedLog, fields, unavailable,
@@ -26,7 +26,7 @@ pub(crate) struct SharedStore {
     bus: Arc<BusLink>,
     core: Arc<Core>,
     factory: SessionFactory,
-    renewal: OnceLock<AbortOnDropHandle<()>>,
+    renewal: OnceLock<AbortOnDrop<()>>,
 }
 
 /// The stored rows, and the sessions that this process has made of them.
@@ -77,9 +77,8 @@ impl SharedStore {
     /// Starts what a replica needs once it has a session.
     fn start(&self) {
         self.bus.start();
-        self.renewal.get_or_init(|| {
-            AbortOnDropHandle::new(tokio::spawn(self.rows.clone().keep_busy_sessions()))
-        });
+        self.renewal
+            .get_or_init(|| AbortOnDrop(tokio::spawn(self.rows.clone().keep_busy_sessions())));
     }
 
     async fn announce(&self, key: SessionKey, news: News) -> Result<(), ErrorObject> {

@@ -6,10 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
-use compere_transport::__private::lock;
+use compere_transport::__private::{AbortOnDrop, lock};
 use compere_types::{ErrorObject, Principal};
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::SessionKey;
 use crate::core::{Budget, Charge, OverBudget, Standing};
@@ -30,7 +29,7 @@ pub(crate) struct SessionTable {
     idle_timeout: Duration,
     shards: Box<[Mutex<HashMap<SessionKey, Entry>>]>,
     inserted: AtomicUsize,
-    sweeper: OnceLock<AbortOnDropHandle<()>>,
+    sweeper: OnceLock<AbortOnDrop<()>>,
 }
 
 struct Entry {
@@ -65,7 +64,7 @@ impl SessionTable {
         principal: Option<&Principal>,
     ) -> Result<InUse, ErrorObject> {
         self.sweeper.get_or_init(|| {
-            AbortOnDropHandle::new(tokio::spawn(sweep(Arc::downgrade(self), self.idle_timeout)))
+            AbortOnDrop(tokio::spawn(sweep(Arc::downgrade(self), self.idle_timeout)))
         });
         let mut charge = self.budget.charge_to(principal.map(Principal::id));
         let size = session.state().size();
