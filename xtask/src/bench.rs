@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use crate::process::{read, run};
-use crate::tools::{cargo, outside, root, scratch, target};
+use crate::tools::{cargo, newcomer, outside, root, scratch, target};
 
 pub(crate) const PEERS: &[&str] = &[
     "tests/bench/peers/floor",
@@ -47,9 +47,8 @@ fn harness(arguments: &[&str]) -> Command {
 
 /// Builds a stdio-only server from nothing on each SDK, and counts the crates of the default features.
 pub(crate) fn footprint() -> Result<()> {
-    println!(
-        "| A stdio-only server | Crates | Clean release build | Stripped |\n|---|---|---|---|"
-    );
+    println!("| A stdio-only server | Crates | Clean release build | Stripped | With `lto = true` and `codegen-units = 1` |");
+    println!("|---|---|---|---|---|");
     for (name, folder, program, features) in [
         ("rmcp", "tests/bench/peers/rmcp", "peer-rmcp", ""),
         ("tower-mcp", "tests/bench/peers/tower-mcp", "peer-tower-mcp", ""),
@@ -70,10 +69,13 @@ pub(crate) fn footprint() -> Result<()> {
         let start = Instant::now();
         run(cargo("build").args(["--release", "--bin", program]))?;
         let seconds = start.elapsed().as_secs();
-        let megabytes = fs::metadata(output.join("release").join(program))?.len() as f64 / 1e6;
-        println!("| {name} | {} | {seconds} s | {megabytes:.1} MB |", crates.len());
+        let megabytes = || anyhow::Ok(fs::metadata(output.join("release").join(program))?.len() as f64 / 1e6);
+        let size = megabytes()?;
+        let whole = [("CARGO_PROFILE_RELEASE_LTO", "true"), ("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")];
+        run(cargo("build").args(["--release", "--bin", program]).envs(whole))?;
+        println!("| {name} | {} | {seconds} s | {size:.1} MB | {:.1} MB |", crates.len(), megabytes()?);
     }
-    let crates = default_dependencies()?;
+    let crates = dependencies(cargo().args(["tree", "--quiet"]).current_dir(newcomer()?))?;
     let has_cc = crates.iter().any(|(name, _)| name == "cc");
     println!(
         "\n`compere` with its default features, and tokio: {} crates, {} `cc`.",
@@ -81,30 +83,6 @@ pub(crate) fn footprint() -> Result<()> {
         if has_cc { "with" } else { "without" }
     );
     Ok(())
-}
-
-/// What a package depends on after the README's two `cargo add` lines, at this workspace's versions.
-fn default_dependencies() -> Result<BTreeSet<(String, String)>> {
-    let folder = scratch("footprint-default");
-    // A JSON string is also a TOML string.
-    let compere = serde_json::to_string(&root().join("crates/compere"))?;
-    let manifest = format!(
-        r#"[package]
-name = "newcomer"
-edition = "2024"
-
-[dependencies]
-compere = {{ path = {compere} }}
-tokio = {{ version = "1", features = ["macros", "rt-multi-thread"] }}
-
-[workspace]
-"#
-    );
-    fs::create_dir_all(folder.join("src"))?;
-    fs::write(folder.join("src/lib.rs"), "")?;
-    fs::write(folder.join("Cargo.toml"), manifest)?;
-    fs::copy(root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
-    dependencies(cargo().args(["tree", "--quiet"]).current_dir(folder))
 }
 
 /// The name and version of each crate that a `cargo tree` command finds in a build, but for its root.

@@ -28,7 +28,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   schema-suite DIR      run the built-in checker on a checkout of the JSON-Schema-Test-Suite
   soak [SECONDS]        run good and bad peers on loopback, and check that nothing is left of them
   fuzz [SECONDS [NAME]] fuzz each parser for that long, or only the one
-  features              check each feature of each crate alone
+  features              check each feature of each crate alone, and the errors for those that are off
   package               rehearse publishing, and use the crates and the command from outside
   bench [PREFIX..]      measure speed and memory against rmcp, or only the workloads that start so
   footprint             measure the build time, crate count and size of a small server

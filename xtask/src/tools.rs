@@ -68,6 +68,30 @@ pub(crate) fn outside(action: &str, folder: &str) -> Command {
     command
 }
 
+/// An empty package after the README's two `cargo add` lines, at this workspace's versions.
+pub(crate) fn newcomer() -> Result<PathBuf> {
+    let folder = scratch("newcomer");
+    // A JSON string is also a TOML string.
+    let compere = serde_json::to_string(&root().join("crates/compere"))?;
+    let manifest = format!(
+        r#"[package]
+name = "newcomer"
+edition = "2024"
+
+[dependencies]
+compere = {{ path = {compere} }}
+tokio = {{ version = "1", features = ["macros", "rt-multi-thread"] }}
+
+[workspace]
+"#
+    );
+    fs::create_dir_all(folder.join("src"))?;
+    fs::write(folder.join("src/lib.rs"), "")?;
+    fs::write(folder.join("Cargo.toml"), manifest)?;
+    fs::copy(root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
+    Ok(folder)
+}
+
 /// Runs `install`, unless it last ran in `folder` for the same `pins`.
 fn install_once(folder: &Path, pins: &str, install: impl FnOnce() -> Result<()>) -> Result<()> {
     let stamp = folder.join(".installed");
