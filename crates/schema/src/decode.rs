@@ -1,11 +1,8 @@
 //! Deserialising, where serde and JSON Schema disagree or serde says too little.
 
-use std::sync::LazyLock;
-
 use compere_types::{RawJson, TreeLimit, describe_json_error};
-use memchr::memmem::Finder;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Deserializer, Value};
 
 use crate::Violation;
 use crate::nulls::KeepNull;
@@ -13,13 +10,10 @@ use crate::nulls::KeepNull;
 /// Deserialises `json`. An error names the path, `30.0` counts as an integer, as it does in JSON
 /// Schema, and `null` for an `Option<Option<T>>` is `Some(None)`.
 pub fn decode<T: DeserializeOwned>(json: &RawJson) -> Result<T, Violation> {
-    static NULL: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("null"));
-    if NULL.find(json.as_str().as_bytes()).is_none()
-        && let Ok(decoded) = json.decode()
-    {
+    if let Ok(decoded) = T::deserialize(KeepNull(&mut Deserializer::from_str(json.as_str()))) {
         return Ok(decoded);
     }
-    let mut text = serde_json::Deserializer::from_str(json.as_str());
+    let mut text = Deserializer::from_str(json.as_str());
     let error = match serde_path_to_error::deserialize(KeepNull(&mut text)) {
         Ok(decoded) => return Ok(decoded),
         Err(error) => error,
