@@ -47,7 +47,9 @@ fn harness(arguments: &[&str]) -> Command {
 
 /// Builds a stdio-only server from nothing on each SDK, and counts the crates of the default features.
 pub(crate) fn footprint() -> Result<()> {
-    println!("| A stdio-only server | Crates | Clean release build | Stripped | With `lto = true` and `codegen-units = 1` |");
+    println!(
+        "| A stdio-only server | Crates | Clean release build | Stripped | With `lto = true` and `codegen-units = 1` |"
+    );
     println!("|---|---|---|---|---|");
     for (name, folder, program, features) in [
         ("rmcp", "tests/bench/peers/rmcp", "peer-rmcp", ""),
@@ -69,11 +71,17 @@ pub(crate) fn footprint() -> Result<()> {
         let start = Instant::now();
         run(cargo("build").args(["--release", "--bin", program]))?;
         let seconds = start.elapsed().as_secs();
-        let megabytes = || anyhow::Ok(fs::metadata(output.join("release").join(program))?.len() as f64 / 1e6);
+        let megabytes =
+            || anyhow::Ok(fs::metadata(output.join("release").join(program))?.len() as f64 / 1e6);
         let size = megabytes()?;
-        let whole = [("CARGO_PROFILE_RELEASE_LTO", "true"), ("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")];
+        let whole =
+            [("CARGO_PROFILE_RELEASE_LTO", "true"), ("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")];
         run(cargo("build").args(["--release", "--bin", program]).envs(whole))?;
-        println!("| {name} | {} | {seconds} s | {size:.1} MB | {:.1} MB |", crates.len(), megabytes()?);
+        println!(
+            "| {name} | {} | {seconds} s | {size:.1} MB | {:.1} MB |",
+            crates.len(),
+            megabytes()?
+        );
     }
     let crates = dependencies(cargo().args(["tree", "--quiet"]).current_dir(newcomer()?))?;
     let has_cc = crates.iter().any(|(name, _)| name == "cc");

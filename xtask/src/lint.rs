@@ -40,6 +40,10 @@ pub(crate) fn check() -> Result<()> {
 
     crate::interop::oauth::lint(&node)?;
 
+    // It checks each file in `.github/workflows`.
+    let actionlint = tools::conda("actionlint=1.7", &[])?.join("bin/actionlint");
+    run(Command::new(actionlint).current_dir(root()))?;
+
     for folder in crate::bench::PEERS.iter().chain(&["tests/interop/rmcp"]) {
         run(cargo()
             .args(["fmt", "--check", "--manifest-path"])

@@ -8,6 +8,7 @@ mod fuzz;
 mod graph;
 mod interop;
 mod lint;
+mod other_systems;
 mod package;
 mod process;
 mod tools;
@@ -29,7 +30,9 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   soak [SECONDS]        run good and bad peers on loopback, and check that nothing is left of them
   fuzz [SECONDS [NAME]] fuzz each parser for that long, or only the one
   features              check each feature of each crate alone, and the errors for those that are off
-  package               rehearse publishing, and use the crates and the command from outside
+  targets               type-check for Windows and macOS, and the core for WebAssembly
+  windows [ARGUMENT..]  build for Windows and run the tests under Wine, with cargo test's arguments
+  package               rehearse publishing, and ship a new project for npm, PyPI and MCPB
   bench [PREFIX..]      measure speed and memory against rmcp, or only the workloads that start so
   footprint             measure the build time, crate count and size of a small server
   graph                 check which crate depends on what, and which module names what
@@ -52,6 +55,8 @@ fn main() -> Result<()> {
         ["soak", rest @ ..] => run(Command::new(tools::programs()?.join("soak")).args(rest)),
         ["fuzz", rest @ ..] => fuzz::check(rest.first().unwrap_or(&"60"), rest.get(1).copied()),
         ["features"] => features::check(),
+        ["targets"] => other_systems::check_types(),
+        ["windows", rest @ ..] => other_systems::test_under_wine(rest),
         ["package"] => package::check(),
         ["graph"] => graph::check(),
         ["lint"] => lint::check(),

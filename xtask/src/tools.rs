@@ -1,10 +1,11 @@
 //! Builds this repository's programs, and installs other people's under `target/tools`.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use crate::process::{read, run};
 
@@ -148,7 +149,7 @@ impl Npm {
     }
 
     /// Runs `program` in the project, with its Node and its packages' commands first on PATH.
-    pub(crate) fn command(&self, program: &str) -> Command {
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let first = [self.folder.join("node_modules/.bin")]
             .into_iter()
             .chain(self.node.parent().map(Into::into));
@@ -169,28 +170,20 @@ fn node() -> Result<PathBuf> {
         let path = read(Command::new(node).args(["-p", &script])).ok()?;
         Some(PathBuf::from(path.trim())).filter(|path| path.is_file())
     };
-    let (prefix, wanted) = (scratch("node"), format!("nodejs>={OLDEST_NODE}"));
-    let own = prefix.join("bin/node");
-    if let Some(node) = fit("node".as_ref()).or_else(|| fit(&own)) {
-        return Ok(node);
-    }
-    let mut create = Command::new("micromamba");
-    create
-        .args([
-            "create",
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "-c",
-            "conda-forge",
-            &wanted,
-            "-p",
-        ])
-        .arg(prefix);
-    match run(&mut create).ok().and_then(|()| fit(&own)) {
-        Some(node) => Ok(node),
-        None => bail!(
-            "this needs Node {OLDEST_NODE} or later. Put one on PATH, or install micromamba to have one fetched"
-        ),
-    }
+    let fetched = || fit(&conda(&format!("nodejs>={OLDEST_NODE}"), &[]).ok()?.join("bin/node"));
+    fit("node".as_ref()).or_else(fetched).with_context(|| {
+        format!("this needs Node {OLDEST_NODE} or later. Put one on PATH, or install micromamba to have one fetched")
+    })
+}
+
+/// Installs a package of conda-forge, such as `actionlint=1.7`, and gives the folder that it is in.
+pub(crate) fn conda(package: &str, options: &[&str]) -> Result<PathBuf> {
+    let name = package.split(['=', '>']).next().unwrap_or(package);
+    let prefix = scratch(name);
+    install_once(&prefix, package, || {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
+        run(create.args(options).args([package, "-p"]).arg(&prefix))
+    })?;
+    Ok(prefix)
 }

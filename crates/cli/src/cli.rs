@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{bridge, doctor, install, list, logout, new, requests};
+use crate::{bridge, doctor, install, list, logout, manifest, new, requests};
 
 /// Call, examine and bridge MCP servers.
 ///
@@ -70,9 +70,12 @@ pub(crate) enum Command {
     /// Print a new key for sealed state
     #[command(after_help = "Example:\n  export COMPERE_KEYS=$(compere keygen)")]
     Keygen,
-    /// Make a small server project, with a test
+    /// Make a small server project that is ready to publish
     #[command(after_help = "Example:\n  compere new weather")]
     New(new::New),
+    /// Write what publishing needs, from what a server says of itself
+    #[command(subcommand)]
+    Manifest(manifest::Manifest),
     /// Add a server to a host's config file
     #[command(after_help = "Examples:
   compere install weather --host claude-desktop -- python /srv/weather.py

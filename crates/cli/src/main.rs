@@ -10,6 +10,7 @@ mod install;
 mod list;
 mod login_warnings;
 mod logout;
+mod manifest;
 mod new;
 mod old_tasks;
 mod payload;
@@ -102,6 +103,7 @@ async fn run(command: Command, out: Out, stop: Stop) -> Outcome {
         Command::Doctor(doctor) => doctor.run(out).await,
         Command::Bridge(bridge) => bridge.run(stop).await,
         Command::New(new) => new.run(out),
+        Command::Manifest(manifest) => manifest.run(out).await,
         Command::Install(install) => install.run(out),
         Command::Uninstall(uninstall) => uninstall.run(out),
         Command::Logout(logout) => logout.run(out).await,

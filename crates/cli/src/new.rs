@@ -1,4 +1,4 @@
-//! `new`: a small server project, with a test.
+//! `new`: a small server project, with a log, a test, and what cargo-dist and maturin need.
 
 use std::fs;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use crate::failure::{Failure, Outcome};
 use crate::terminal::Out;
 
 /// Names that Cargo refuses for a program, or that the project depends on.
-const TAKEN: [&str; 8] = [
+const TAKEN: [&str; 10] = [
     "build",
     "compere",
     "compere-testing",
@@ -19,6 +19,8 @@ const TAKEN: [&str; 8] = [
     "incremental",
     "serde_json",
     "tokio",
+    "tracing",
+    "tracing-subscriber",
 ];
 
 #[derive(Args)]
@@ -34,11 +36,12 @@ impl New {
     pub(crate) fn run(self, out: Out) -> Outcome {
         let name = self.folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.ends_with(|c: char| c.is_ascii_alphanumeric())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
         if !is_plain || TAKEN.contains(&name) {
             return Err(Failure::usage(format!(
-                "{name:?} cannot name a project. Start with a letter, use letters, digits, `-` and \
-                 `_`, and avoid {}.",
+                "{name:?} cannot name a project. Start with a letter, use letters, digits and, inside \
+                 the name, `-` and `_`, and avoid {}.",
                 TAKEN.join(", ")
             )));
         }
@@ -51,6 +54,8 @@ impl New {
         let files = [
             ("Cargo.toml", manifest),
             (".gitignore", "/target\n".into()),
+            ("README.md", format!(include_str!("template/readme.txt"), name = name)),
+            ("pyproject.toml", format!(include_str!("template/pyproject.txt"), name = name)),
             ("src/main.rs", include_str!("template/main.txt").into()),
         ];
         let folder = self.folder.display();

@@ -33,9 +33,8 @@ fn is_ignored(number: i32) -> bool {
     u64::from_str_radix(mask.trim(), 16).is_ok_and(|mask| mask & 1 << (number - 1) != 0)
 }
 
-/// Starts to watch for Ctrl-C.
-#[cfg(not(unix))]
+/// Starts to watch for Ctrl-C and for the closing of the console.
+#[cfg(windows)]
 pub(crate) fn watch() -> std::io::Result<Stop> {
-    let mut signals = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { signals.recv().map(|_| 130).await }.boxed().shared())
+    Ok(compere_transport::__private::console_event()?.map(|()| 130).boxed().shared())
 }

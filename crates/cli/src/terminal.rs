@@ -76,7 +76,10 @@ fn print(line: &str) -> Outcome {
 }
 
 fn understands_escapes(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+    stream.is_terminal()
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+        // A Windows console must be asked to. Elsewhere this gives `None`.
+        && anstyle_query::windows::enable_ansi_colors() != Some(false)
 }
 
 /// Writes controls, and the marks that reorder text, as JSON does. Line ends and tabs stay.

@@ -224,18 +224,23 @@ impl hyper::service::Service<Request<Incoming>> for AtMcp {
 }
 
 /// Ctrl-C or SIGTERM. A signal that cannot be watched keeps its usual effect.
+#[cfg(unix)]
 async fn signal() {
-    #[cfg(unix)]
-    let terminate = async {
-        use tokio::signal::unix::{SignalKind, signal};
-        signal(SignalKind::terminate()).ok()?.recv().await
-    };
-    #[cfg(not(unix))]
-    let terminate = std::future::ready(None::<()>);
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let terminate = async { signal(SignalKind::terminate()).ok()?.recv().await };
     tokio::select! {
         Ok(()) = tokio::signal::ctrl_c() => {}
         Some(()) = terminate => {}
         else => std::future::pending().await,
+    }
+}
+
+#[cfg(windows)]
+async fn signal() {
+    match compere_transport::__private::console_event() {
+        Ok(event) => event.await,
+        Err(_) => std::future::pending().await,
     }
 }
 

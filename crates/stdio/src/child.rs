@@ -53,7 +53,13 @@ impl Child {
         #[cfg(unix)]
         command.wrap(process_wrap::tokio::ProcessGroup::leader());
         #[cfg(windows)]
-        command.wrap(process_wrap::tokio::JobObject);
+        {
+            use process_wrap::tokio::{CreationFlags, JobObject, KillOnDrop};
+            const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+
+            // With `KillOnDrop`, Windows ends the job when its handle closes, as it does in a crash.
+            command.wrap(JobObject).wrap(KillOnDrop).wrap(CreationFlags(CREATE_NO_WINDOW));
+        }
         let spawned = command.spawn();
         *original = command.into_command();
         let mut tree = Tree(spawned?);

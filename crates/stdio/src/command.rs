@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::io::ErrorKind;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
@@ -28,8 +29,10 @@ const INHERITED: &[&str] = &[
     "SYSTEMDRIVE",
     "SYSTEMROOT",
     "TEMP",
+    "TMP",
     "USERNAME",
     "USERPROFILE",
+    "WINDIR",
 ];
 
 /// A server that runs as a child process.
@@ -39,7 +42,8 @@ const INHERITED: &[&str] = &[
 /// secrets. Its stderr goes to `tracing`, and the end of it into the error if the child dies.
 ///
 /// Closing ends the child's whole process tree: its stdin is closed, then it gets SIGTERM, then
-/// SIGKILL, two seconds apart.
+/// SIGKILL, two seconds apart. Windows has no SIGTERM, and there the tree also ends if this process
+/// crashes.
 ///
 /// ```
 /// use std::process::Command;
@@ -61,16 +65,10 @@ pub struct ChildCommand {
     has_lost_its_user: bool,
 }
 
-/// Runs `command` itself, with all its settings, such as `uid`, `pre_exec` and creation flags.
+/// Runs `command` itself, with all its settings, such as `uid` and `pre_exec`. On Windows its
+/// creation flags are replaced by `CREATE_NO_WINDOW`.
 impl From<Command> for ChildCommand {
     fn from(command: Command) -> Self {
-        // Windows finds `npx.cmd` only by its full name, and a command's program cannot be changed.
-        #[cfg(windows)]
-        if which::which(command.get_program())
-            .is_ok_and(|full| is_script_without_extension(&command, &full))
-        {
-            return Self::new(&command);
-        }
         let variables = command.get_envs().map(|(key, value)| (key.into(), value.map(Into::into)));
         Self {
             program: command.get_program().into(),
@@ -86,18 +84,7 @@ impl ChildCommand {
     /// Runs a copy of the program, arguments, variables and directory of `command`. Rust lets nothing
     /// else be copied, so give a command that has other settings by value, to [`from`](Self::from).
     pub fn new(command: &Command) -> Self {
-        // Windows finds `npx.cmd` only by its full name.
-        #[cfg(windows)]
-        let program = which::which(command.get_program()).unwrap_or(command.get_program().into());
-        #[cfg(not(windows))]
-        let program = command.get_program();
-
-        let mut copy = Command::new(program);
-        copy.args(command.get_args());
-        set_variables(&mut copy, command.get_envs());
-        if let Some(directory) = command.get_current_dir() {
-            copy.current_dir(directory);
-        }
+        let copy = copy_of(command, command.get_program());
         // These have no getters, and show only here.
         let settings = format!("{command:#?}");
         let names_a_user =
@@ -132,12 +119,24 @@ impl ChildCommand {
                 self.program
             )));
         }
-        Child::spawn(&mut command).map_err(|error| {
-            let description = format!(
-                "Cannot start the server {:?}: {error}. Check that it is installed and on PATH, \
-                 and that its arguments are not part of its name.",
-                self.program
-            );
+        #[cfg(windows)]
+        if let Some(file) = crate::windows_program::find(command.as_std()) {
+            // A command's program cannot be changed.
+            let mut copy = copy_of(command.as_std(), file.as_os_str());
+            self.prepare(&mut copy);
+            return self.start(&mut copy.into());
+        }
+        self.start(&mut command)
+    }
+
+    fn start(&self, command: &mut tokio::process::Command) -> Result<Child, Error> {
+        Child::spawn(command).map_err(|error| {
+            let advice = if error.kind() == ErrorKind::InvalidInput {
+                "An argument cannot hold a NUL or, for a batch file, a line break"
+            } else {
+                "Check that it is installed and on PATH, and that its arguments are not part of its name"
+            };
+            let description = format!("Cannot start the server {:?}: {error}. {advice}.", self.program);
             Error::setup(Cause::new(description, error))
         })
     }
@@ -155,11 +154,15 @@ impl ChildCommand {
     }
 }
 
-/// Whether `full`, the file of a command's program, is a script whose extension the command leaves out.
-#[cfg(windows)]
-fn is_script_without_extension(command: &Command, full: &std::path::Path) -> bool {
-    let is_exe = full.extension().is_some_and(|it| it.eq_ignore_ascii_case("exe"));
-    !is_exe && full.extension() != std::path::Path::new(command.get_program()).extension()
+/// `program`, with the arguments, variables and directory of `command`.
+fn copy_of(command: &Command, program: &OsStr) -> Command {
+    let mut copy = Command::new(program);
+    copy.args(command.get_args());
+    set_variables(&mut copy, command.get_envs());
+    if let Some(directory) = command.get_current_dir() {
+        copy.current_dir(directory);
+    }
+    copy
 }
 
 fn set_variables<'a>(

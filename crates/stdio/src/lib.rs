@@ -9,8 +9,8 @@ mod command;
 #[cfg(feature = "child")]
 mod relay;
 mod streams;
-#[cfg(unix)]
-mod terminate;
+#[cfg(all(windows, feature = "child"))]
+mod windows_program;
 
 #[cfg(feature = "child")]
 pub use command::ChildCommand;
@@ -23,10 +23,11 @@ pub mod __private {
     pub use crate::child::hurry;
 }
 
-/// Serves `server` on stdin and stdout until stdin closes or, under a host on Unix, until SIGTERM.
-/// Calls, and then background work, each get five seconds to finish.
+/// Serves `server` on stdin and stdout until stdin closes. SIGTERM under a host on Unix, and Ctrl-C or
+/// the closing of the console on Windows, count as that. Calls, and then background work, each get five
+/// seconds to finish.
 ///
-/// On Unix, from here on, whatever else the process prints goes to stderr and whatever else reads
+/// From here on, whatever else the process prints goes to stderr and whatever else reads
 /// stdin finds it empty. So a stray `println!`, or a child that inherits the streams, cannot
 /// corrupt the protocol.
 ///

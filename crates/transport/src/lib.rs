@@ -7,6 +7,8 @@
 
 mod abort_on_drop;
 mod cause;
+#[cfg(windows)]
+mod console;
 mod drive;
 mod duplex;
 mod error;
@@ -38,6 +40,8 @@ pub mod __private {
     use std::sync::{Mutex, MutexGuard, PoisonError};
 
     pub use crate::abort_on_drop::AbortOnDrop;
+    #[cfg(windows)]
+    pub use crate::console::console_event;
     pub use crate::drive::Once;
     pub use crate::error::status_hides_era;
     pub use crate::heavy::{HEAVY, off_runtime, off_runtime_if_heavy};

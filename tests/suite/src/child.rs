@@ -4,7 +4,7 @@ use std::io::{BufRead, Read, Write};
 use std::process::{Command, exit};
 use std::time::Duration;
 
-use compere::{Server, ToolError, tool};
+use compere::{Client, Json, Server, ToolError, tool};
 use serde_json::{Value, json};
 
 #[tool]
@@ -15,6 +15,16 @@ fn chatter() -> Result<String, ToolError> {
     let mut input = String::new();
     std::io::stdin().read_to_string(&mut input)?;
     Ok(format!("stdin had {} bytes", input.len()))
+}
+
+#[tool]
+fn chatter_in_a_child() -> Result<bool, ToolError> {
+    Ok(Command::new(std::env::current_exe()?).arg("chatter").status()?.success())
+}
+
+#[tool]
+async fn arguments() -> Json<Vec<String>> {
+    Json(std::env::args().skip(1).collect())
 }
 
 #[tool]
@@ -51,6 +61,11 @@ async fn launch(address: String) -> Result<u32, ToolError> {
     Ok(Command::new(std::env::current_exe()?).args(["hold", &address]).spawn()?.id())
 }
 
+/// Returns when the test that listens at `address` ends.
+fn hold(address: &str) -> std::io::Result<()> {
+    std::net::TcpStream::connect(address)?.read_to_end(&mut Vec::new()).map(drop)
+}
+
 /// A server from before `server/discover`, which meets that with `on_probe`.
 fn old_server(on_probe: fn()) -> std::io::Result<()> {
     for line in std::io::stdin().lock().lines() {
@@ -70,17 +85,27 @@ fn old_server(on_probe: fn()) -> std::io::Result<()> {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let tools = [chatter, dawdle, slow, die, pid, variables, launch];
+    let words: Vec<_> = std::env::args().skip(1).collect();
+    let tools = [chatter, chatter_in_a_child, arguments, dawdle, slow, die, pid, variables, launch];
     let server =
         tools.into_iter().fold(Server::builder("child", "1"), |all, one| all.tool(one)).build()?;
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+    match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["exit-on-probe"] => old_server(|| exit(1))?,
         ["ignore-probe"] => old_server(|| {})?,
         ["crash"] => return Err("API_KEY is not set".into()),
-        ["hold", address] => {
-            // It ends with the test that listens, if nothing ends it sooner.
-            std::net::TcpStream::connect(address)?.read_to_end(&mut Vec::new())?;
+        ["chatter"] => drop(chatter_fn()),
+        ["hold", address] => hold(address)?,
+        ["stubborn", address] => {
+            #[cfg(unix)]
+            let _ignored =
+                tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+            hold(address)?;
+        }
+        ["host", launch_arguments] => {
+            let mut command = Command::new(std::env::current_exe()?);
+            let client = Client::connect(command.arg("linger")).await?;
+            client.call_tool("launch", launch_arguments.parse::<Value>()?).await?;
+            tokio::time::sleep(Duration::from_secs(120)).await;
         }
         ["linger"] => {
             compere::stdio::serve(server).await?;

@@ -97,7 +97,9 @@ impl Host {
             DESKTOP_FILE => Some(Self::ClaudeDesktop),
             ".mcp.json" | ".claude.json" => Some(Self::ClaudeCode),
             "mcp_config.json" => Some(Self::Windsurf),
-            _ if path.ends_with("zed/settings.json") => Some(Self::Zed),
+            _ if path.ends_with("zed/settings.json") || path.ends_with("Zed/settings.json") => {
+                Some(Self::Zed)
+            }
             _ => folder_of_settings(path).map(|(_, host)| host),
         }
     }
@@ -126,9 +128,14 @@ impl Host {
             Self::Windsurf => {
                 // Releases that go by the name Devin have moved the file.
                 let newer = folders.config_dir().join("devin").join("mcp_config.json");
-                if newer.exists() { newer } else { home.join(".codeium/windsurf/mcp_config.json") }
+                if newer.exists() {
+                    newer
+                } else {
+                    home.join(".codeium").join("windsurf").join("mcp_config.json")
+                }
             }
             Self::Zed if cfg!(target_os = "macos") => home.join(".config/zed/settings.json"),
+            Self::Zed if cfg!(windows) => folders.config_dir().join("Zed").join("settings.json"),
             Self::Zed => folders.config_dir().join("zed").join("settings.json"),
         })
     }

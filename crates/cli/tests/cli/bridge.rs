@@ -104,17 +104,34 @@ async fn at_the_end_of_input_the_child_closes_in_good_order() {
 }
 
 #[cfg(unix)]
-#[tokio::test]
-async fn at_a_signal_every_child_closes_in_good_order() {
+fn send(signal: i32, process: u32) {
     use rustix::process::{Pid, Signal, kill_process};
 
+    kill_process(Pid::from_raw(process as i32).unwrap(), Signal::from_named_raw(signal).unwrap())
+        .unwrap();
+}
+
+#[cfg(windows)]
+fn send(event: i32, process: u32) {
+    let mut helper = std::process::Command::new("console_event");
+    assert!(helper.arg(process.to_string()).arg(event.to_string()).status().unwrap().success());
+}
+
+#[cfg_attr(
+    all(windows, not(wine)),
+    ignore = "needs `console_event`, which `cargo xtask windows` builds"
+)]
+#[tokio::test]
+async fn at_a_signal_every_child_closes_in_good_order() {
     let (home, mut upstream) = (tempfile::tempdir().unwrap(), Upstream::start().await);
     let stop = async |process: &mut Child, signal| {
         let _open_input = process.stdin.take();
-        kill_process(Pid::from_raw(process.id().unwrap() as i32).unwrap(), signal).unwrap();
+        send(signal, process.id().unwrap());
         process.wait().await.unwrap().code()
     };
-    for (signal, status) in [(Signal::TERM, 143), (Signal::INT, 130)] {
+    // SIGTERM and SIGINT; or Ctrl-C and the closing of the console.
+    let signals = if cfg!(unix) { [(15, 143), (2, 130)] } else { [(0, 130), (2, 130)] };
+    for (signal, status) in signals {
         let (mut bridge, session) = stdio_bridge(home.path(), &upstream.url).await;
         assert_eq!(stop(&mut bridge, signal).await, Some(status));
         upstream.wait_for_end_of(&session).await;

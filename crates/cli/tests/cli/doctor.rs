@@ -41,12 +41,17 @@ async fn only_the_revisions_that_work_are_reported_and_no_tool_is_called() {
     assert!(calls.try_recv().is_err());
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn stray_output_is_quoted() {
     let url = serve(bistro().build().unwrap()).await;
-    let script = r#"echo "Starting up..."; exec "$0" bridge "$1""#;
-    let ran = run(&["doctor", "--", "sh", "-c", script, COMPERE, &url]).await;
+    let folder = tempfile::tempdir().unwrap();
+    let script = crate::script(
+        folder.path(),
+        r#"echo "Starting up..."; exec "$@""#,
+        "@echo Starting up...\r\n@%*",
+    );
+    let script: Vec<_> = script.iter().map(String::as_str).collect();
+    let ran = run(&[&["doctor", "--"], &script[..], &[COMPERE, "bridge", &url]].concat()).await;
     ran.check(1, &["FAIL  stdout", "\"Starting up...\""]);
     assert_in_guide(&ran.out);
 }

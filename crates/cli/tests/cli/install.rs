@@ -73,8 +73,6 @@ async fn install_leaves_alone_what_it_cannot_change_safely() {
     assert_eq!(config, json!({ "servers": { "a": { "type": "http", "url": URL } } }));
 }
 
-/// Elsewhere the home folder cannot be moved by a variable.
-#[cfg(unix)]
 #[tokio::test]
 async fn install_knows_each_hosts_place_and_form() {
     let home = tempfile::tempdir().unwrap();
@@ -83,7 +81,12 @@ async fn install_knows_each_hosts_place_and_form() {
         ("cursor", ".cursor/mcp.json", "/mcpServers/a/url", URL),
         ("gemini", ".gemini/settings.json", "/mcpServers/a/type", "http"),
         ("windsurf", ".codeium/windsurf/mcp_config.json", "/mcpServers/a/serverUrl", URL),
-        ("zed", "zed/settings.json", "/context_servers/a/headers/X-Team", "blue"),
+        (
+            "zed",
+            if cfg!(windows) { "Zed/settings.json" } else { "zed/settings.json" },
+            "/context_servers/a/headers/X-Team",
+            "blue",
+        ),
         ("claude-code", ".mcp.json", "/mcpServers/a/type", "http"),
         ("claude-desktop", "Claude/claude_desktop_config.json", "/mcpServers/a/args/0", "bridge"),
     ] {
@@ -149,7 +152,7 @@ async fn replacing_keeps_other_keys_but_sends_no_credential_to_another_origin() 
     assert_eq!(replace(&[other]).await, json!({ "type": "http", "url": other, "timeout": 5 }));
     assert_eq!(
         replace(&["--", COMPERE]).await,
-        json!({ "command": COMPERE, "args": [], "timeout": 5 })
+        json!({ "command": std::path::absolute(COMPERE).unwrap(), "args": [], "timeout": 5 })
     );
 }
 

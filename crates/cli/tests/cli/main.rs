@@ -6,6 +6,7 @@ mod fake;
 mod gateway;
 mod install;
 mod login;
+mod manifest;
 mod new;
 mod options;
 mod requests;
@@ -20,7 +21,12 @@ use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-const COMPERE: &str = env!("CARGO_BIN_EXE_compere");
+/// Under Wine, cargo gives a path of Linux, whose root is the drive Z.
+const COMPERE: &str = if cfg!(wine) {
+    concat!("Z:", env!("CARGO_BIN_EXE_compere"))
+} else {
+    env!("CARGO_BIN_EXE_compere")
+};
 
 #[derive(Debug)]
 struct Ran {
@@ -78,6 +84,14 @@ async fn run_with(words: &[&str], input: &str) -> Ran {
 
 async fn run(words: &[&str]) -> Ran {
     run_with(words, "").await
+}
+
+/// The words that run a script, which is written in `folder` for this system's shell.
+fn script(folder: &Path, for_sh: &str, for_cmd: &str) -> Vec<String> {
+    let path = folder.join(if cfg!(windows) { "script.cmd" } else { "script" });
+    std::fs::write(&path, if cfg!(windows) { for_cmd } else { for_sh }).unwrap();
+    let shell = if cfg!(windows) { None } else { Some("sh".to_owned()) };
+    shell.into_iter().chain([path.display().to_string()]).collect()
 }
 
 async fn serve(server: Server) -> String {

@@ -135,17 +135,22 @@ async fn listen_prints_each_change() {
     }
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn a_command_gets_only_the_variables_that_it_is_given() {
-    let script = ["--", "sh", "-c", "echo \"[$CARGO_PKG_NAME]\" >&2"];
+    let folder = tempfile::tempdir().unwrap();
+    let script = crate::script(
+        folder.path(),
+        "echo \"[$CARGO_PKG_NAME]\" >&2",
+        "@echo [%CARGO_PKG_NAME%] 1>&2",
+    );
+    let script: Vec<_> = script.iter().map(String::as_str).collect();
     for (options, seen) in [
         (&[][..], "[]"),
         (&["--env", "CARGO_PKG_NAME=a b"], "[a b]"),
         (&["--env", "CARGO_PKG_NAME"], "[compere-cli]"),
         (&["--inherit-env"], "[compere-cli]"),
     ] {
-        run(&[&["list"], options, &script].concat()).await.check(2, &[seen]);
+        run(&[&["list"], options, &["--"], &script].concat()).await.check(2, &[seen]);
     }
 }
 

@@ -59,6 +59,44 @@ async fn the_file_is_replaced_whole_and_is_its_owners_alone() {
     assert!(!std::io::read_to_string(reader).unwrap().contains("second"));
 }
 
+#[cfg(windows)]
+#[tokio::test]
+async fn the_file_has_an_access_list_of_its_own_that_names_only_its_owner() {
+    use windows_permissions::constants::{SeObjectType, SecurityInformation};
+    use windows_permissions::{utilities, wrappers};
+
+    let folder = tempfile::tempdir().unwrap();
+    // Wine merges the folder's list into every other, so `cargo xtask windows` makes one that is private.
+    let path = if cfg!(wine) { "C:/private".as_ref() } else { folder.path() }.join("tokens.json");
+    FileStore::new(&path).save("first", Some(&Record::default())).await.unwrap();
+    let kind = SeObjectType::SE_FILE_OBJECT;
+    let security = wrappers::GetNamedSecurityInfo(&path, kind, SecurityInformation::Dacl).unwrap();
+    let list = security.dacl().unwrap();
+    let named =
+        (0..list.len()).map(|place| list.get_ace(place).unwrap().sid().unwrap().to_string());
+    let mut named: Vec<_> = named.collect();
+    // Wine keeps a Unix mode, and makes a list from it that always has the system's account.
+    named.retain(|account| !cfg!(wine) || account != "S-1-5-18");
+    assert_eq!(named, [utilities::current_process_sid().unwrap().to_string()]);
+}
+
+#[tokio::test]
+async fn a_save_outlasts_another_program_that_has_the_file_open() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, record) = (folder.path().join("tokens.json"), Record::default());
+    let store = FileStore::new(&path);
+    store.save("first", Some(&record)).await.unwrap();
+    let reader = fs::File::open(&path).unwrap();
+    let read_slowly = async {
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        std::io::read_to_string(reader).unwrap()
+    };
+    let (saved, old) = tokio::join!(store.save("second", Some(&record)), read_slowly);
+    saved.unwrap();
+    assert!(old.contains("first") && !old.contains("second"));
+    assert_eq!(store.keys().await.unwrap(), ["first", "second"]);
+}
+
 #[tokio::test]
 async fn writers_at_once_lose_no_record_and_a_lock_holds_only_its_key() {
     let folder = tempfile::tempdir().unwrap();

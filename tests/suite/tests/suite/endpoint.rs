@@ -14,7 +14,7 @@ use tower::limit::ConcurrencyLimitLayer;
 use tower::timeout::TimeoutLayer;
 
 use crate::support::{
-    Gate, LEGACY, MODERN, Runs, Web, Wire, assert_has, client, demo, initialize, matrix, modern,
+    Gate, LEGACY, MODERN, Runs, Web, Wire, assert_has, client, demo, initialize, matrix,
     notification, protocol_error, request, settles, shop,
 };
 
@@ -152,7 +152,7 @@ async fn many_pipes_share_one_watching_thread() {
     let server = demo(&Gate::default()).build().unwrap();
     let wires: Vec<_> = (0..20).map(|_| Wire::to(&server)).collect();
     for wire in &wires {
-        wire.ask(modern(1, "tools/list", json!({}))).await;
+        wire.ask(crate::support::modern(1, "tools/list", json!({}))).await;
     }
     let threads = std::fs::read_dir("/proc/self/task").unwrap();
     let names =
@@ -203,7 +203,6 @@ async fn an_error_keeps_its_source_and_says_whether_to_try_again() {
     assert!(!closed.is_transient());
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn a_command_can_be_served_on_a_pipe() {
     let (near, far) = pair();

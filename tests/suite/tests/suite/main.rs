@@ -35,6 +35,9 @@ mod resolvers;
 mod resources;
 mod rounds;
 mod sealed_state;
+// On Windows these need `console_event`, which `cargo xtask windows` builds.
+#[cfg(any(unix, wine))]
+mod signals;
 mod sources;
 mod stdio;
 mod support;
@@ -42,3 +45,5 @@ mod tenants;
 mod tools;
 mod toolsets;
 mod troubleshooting;
+#[cfg(windows)]
+mod windows;

@@ -184,6 +184,44 @@ async fn no_path_or_link_leaves_a_directory() {
     assert_eq!(exposing.read_resource("docs://.env").await.unwrap().text(), "no");
 }
 
+#[cfg(any(windows, target_vendor = "apple"))]
+#[tokio::test]
+async fn no_other_name_for_a_file_or_a_device_is_served() {
+    let outer = folder();
+    let root = outer.path().join("root");
+    // On NTFS this is a second stream of the file. Elsewhere it would be a file of its own.
+    if cfg!(windows) && !cfg!(wine) {
+        std::fs::write(root.join("sub/logo.png:note"), "no").unwrap();
+    }
+    let client = serving(Directory::new("docs://", &root)).await;
+    assert!(client.read_resource("docs://sub/logo.png").await.is_ok());
+    let whole = root.join("sub").join("logo.png").display().to_string();
+    let names = [
+        r"..\secret.txt",
+        "..%5Csecret.txt",
+        r"sub\logo.png",
+        r"sub\..\.env",
+        r"\\.\NUL",
+        "C:secret.txt",
+        &whole,
+        "NUL",
+        "con.txt",
+        "CONIN$",
+        "sub/COM1",
+        "sub/logo.png::$DATA",
+        "sub/logo.png:note",
+        "sub/logo.png.",
+        "sub/logo.png%20",
+        "sub./logo.png",
+        "SUB/LOGO.PNG",
+        "ENV~1",
+    ];
+    for name in names {
+        let error = protocol_error(client.read_resource(&format!("docs://{name}")).await);
+        assert_eq!(error.message, "Resource not found", "{name}");
+    }
+}
+
 #[tokio::test]
 async fn a_file_past_the_size_limit_is_refused() {
     let outer = folder();

@@ -7,19 +7,22 @@ use compere::Client;
 use compere::client::{ChildCommand, Error};
 use compere::types::ProtocolVersion;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
 use crate::support::*;
 
 /// A busy machine may take seconds to start a child, which must not change its era.
-async fn connect<K>(command: impl compere::client::Target<K>) -> Client {
+pub(crate) async fn connect<K>(command: impl compere::client::Target<K>) -> Client {
     client().protocol_versions(MODERN).connect(command).await.unwrap()
 }
 
-fn spawn(mode: &str) -> tokio::process::Child {
-    let mut command = tokio::process::Command::from(child(mode));
-    command
+pub(crate) fn spawn(mode: &str) -> tokio::process::Child {
+    spawn_with(child(mode))
+}
+
+pub(crate) fn spawn_with(command: std::process::Command) -> tokio::process::Child {
+    tokio::process::Command::from(command)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -36,7 +39,6 @@ async fn call_and_close(tool: &str) -> std::process::Output {
     settles(process.wait_with_output()).await.unwrap()
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn stray_output_goes_to_stderr() {
     let output = call_and_close("chatter").await;
@@ -45,7 +47,6 @@ async fn stray_output_goes_to_stderr() {
     assert_has(String::from_utf8_lossy(&output.stderr[..100]), "stray");
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn a_child_that_floods_stderr_and_reads_stdin_still_answers() {
     for version in [LEGACY, MODERN] {
@@ -58,26 +59,18 @@ async fn a_child_that_floods_stderr_and_reads_stdin_still_answers() {
 }
 
 #[tokio::test]
+async fn a_tools_own_child_cannot_reach_the_protocol_either() {
+    let output = call_and_close("chatter_in_a_child").await;
+    let only_line: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_has(only_line, "true");
+    assert_has(String::from_utf8_lossy(&output.stderr[..100]), "stray");
+}
+
+#[tokio::test]
 async fn at_the_end_of_stdin_a_server_finishes_its_calls_and_exits() {
     let output = call_and_close("dawdle").await;
     assert!(output.status.success());
     assert_has(String::from_utf8_lossy(&output.stdout), "done");
-}
-
-#[cfg(unix)]
-#[tokio::test]
-async fn at_sigterm_a_server_finishes_its_calls_and_exits() {
-    let mut process = spawn("serve");
-    let mut input = process.stdin.take().unwrap();
-    let mut answers = BufReader::new(process.stdout.take().unwrap()).lines();
-    let call = |tool| modern(tool, "tools/call", json!({ "name": tool }));
-    let calls = format!("{}\n{}\n", call("slow"), call("pid"));
-    input.write_all(calls.as_bytes()).await.unwrap();
-    settles(answers.next_line()).await.unwrap();
-    let pid = process.id().unwrap().to_string();
-    assert!(std::process::Command::new("kill").arg(pid).status().unwrap().success());
-    assert_has(settles(answers.next_line()).await.unwrap().unwrap(), "done");
-    assert!(settles(process.wait()).await.unwrap().success());
 }
 
 #[tokio::test]
@@ -151,27 +144,11 @@ async fn the_whole_process_tree_ends_on_close_on_drop_and_on_death() {
     settles(futures_util::future::join_all(cases.map(|(mode, ending)| case(mode, ending)))).await;
 }
 
-#[cfg(unix)]
-#[tokio::test]
-async fn sigterm_shuts_an_http_server_down_cleanly() {
-    let mut process = spawn("http");
-    let url =
-        BufReader::new(process.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
-    let client = connect(url).await;
-    let mut listener = client.listen(compere::types::SubscriptionFilter::lists()).await.unwrap();
-    let kill = format!("kill -TERM {}", process.id().unwrap());
-    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-    assert!(settles(listener.next()).await.is_none());
-    assert!(settles(process.wait()).await.unwrap().success());
-}
-
 /// It never answers, and ignores both the end of its input and SIGTERM.
-#[cfg(unix)]
 #[tokio::test]
 async fn a_stubborn_child_is_killed_when_connecting_is_given_up() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let mut command = std::process::Command::new("sh");
-    command.args(["-c", r#"trap "" TERM; exec "$0" hold "$1""#]).arg(child("").get_program());
+    let mut command = child("stubborn");
     let connecting =
         tokio::spawn(client().connect(command.arg(listener.local_addr().unwrap().to_string())));
     let (mut alive, _) = settles(listener.accept()).await.unwrap();

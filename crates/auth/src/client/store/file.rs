@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::{DirBuilder, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Record, StoreLock, TokenStore};
+use super::{Record, StoreLock, TokenStore, private_file};
 use crate::{BoxError, BoxFuture, jose};
 
 const VERSION: u64 = 1;
@@ -19,7 +19,6 @@ const RETRY: Duration = Duration::from_millis(25);
 /// Keeps tokens in a JSON file that only its owner can read, and that is replaced in one step.
 ///
 /// Missing folders are made. Locks are kept beside it, in a folder with `.locks` added to its name.
-/// On Windows the file has the permissions of its folder, so keep it in the user's profile.
 #[derive(Debug, Clone)]
 pub struct FileStore {
     path: PathBuf,
@@ -127,15 +126,8 @@ fn damaged() -> io::Error {
     )
 }
 
-/// A temporary file is its owner's alone from the moment that it is made.
 fn write(path: &Path, contents: &Contents) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let mut file = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
-    file.write_all(&serde_json::to_vec_pretty(contents)?)?;
-    file.write_all(b"\n")?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    private_file::replace(path, (serde_json::to_string_pretty(contents)? + "\n").as_bytes())
 }
 
 fn lock_file(path: &Path, name: &str) -> io::Result<File> {

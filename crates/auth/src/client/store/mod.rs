@@ -2,6 +2,7 @@
 
 mod file;
 mod memory;
+mod private_file;
 mod record;
 
 pub use file::FileStore;

@@ -11,6 +11,10 @@ use serde::Deserialize;
 
 use crate::core::{Args, HandlerError, IntoItem, Resource, blocking};
 
+/// Whether the system opens a file by other names than its own, which could pass for names that are
+/// not hidden, or get round a layer that compares URIs.
+const HAS_ALIASES: bool = cfg!(any(windows, target_vendor = "apple"));
+
 /// Serves the files under a directory, and lists them.
 ///
 /// Every file is opened beneath a handle to the directory, so neither `..` nor a symlink can reach
@@ -103,8 +107,11 @@ impl Opened {
     }
 
     fn read(&self, path: &str) -> Result<ResourceContents, HandlerError> {
+        let is_served = |root: &&Dir| {
+            (!HAS_ALIASES || is_spelled_as_listed(root, path)) && self.size(path.as_ref()).is_some()
+        };
         // One answer for all that is not served, so that it tells nothing of what is outside.
-        let (Ok(root), Some(_)) = (&self.root, self.size(path.as_ref())) else {
+        let Some(root) = self.root.as_ref().ok().filter(is_served) else {
             return Err(HandlerError::not_found("Resource not found"));
         };
         let limit = self.settings.max_file_size;
@@ -151,6 +158,21 @@ impl Opened {
         found.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(found)
     }
+}
+
+/// Whether each name in `path` is, letter for letter, that of an entry of its folder. This one rule
+/// refuses backslashes, drive letters, devices, alternate streams, short names such as `ENV~1`, a dot
+/// or a space at the end, and another case.
+fn is_spelled_as_listed(root: &Dir, path: &str) -> bool {
+    let mut folder = PathBuf::from(".");
+    for name in path.split('/') {
+        let mut entries = root.read_dir(&folder).into_iter().flatten().flatten();
+        if !entries.any(|entry| entry.file_name() == name) {
+            return false;
+        }
+        folder.push(name);
+    }
+    true
 }
 
 /// Whether `text` is not binary, and is no longer in JSON than the largest blob would be.

@@ -2,6 +2,8 @@
 //!
 //! It takes the crates from the last commit, so commit first.
 
+mod shipping;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -50,6 +52,7 @@ pub(crate) fn check() -> Result<()> {
     read(new.args(["new", "made", "--sdk"]).arg(root()).current_dir(outside))?;
     run(cargo(&outside.join("made")).args(["test", "--quiet"]))?;
     println!("ok  the project that `compere new` makes passes its test");
+    shipping::check(&outside.join("made"), &outside.join("bin/compere"))?;
 
     for (source, from, patches) in [("git", json!(git), ""), ("version", json!("*"), &patches)] {
         for Style { crates, renames } in STYLES {

@@ -1,0 +1,120 @@
+//! `manifest`: the files that publishing needs, made from what a running server says of itself.
+
+mod bundle;
+mod registry;
+
+use std::path::Path;
+
+use clap::{Args, Subcommand};
+use compere_client::Client;
+use compere_types::Implementation;
+use serde_json::{Value, json};
+
+use crate::failure::{Failure, Outcome};
+use crate::terminal::Out;
+
+#[derive(Subcommand)]
+pub(crate) enum Manifest {
+    /// Fill a folder with programs and a manifest.json, for `mcpb pack`
+    #[command(after_help = "Example:
+  compere manifest mcpb bundle --author OWNER --linux target/release/weather -- target/release/weather")]
+    Mcpb(Box<bundle::Bundle>),
+    /// Write a server.json for the MCP Registry
+    #[command(after_help = "Example:
+  compere manifest registry io.github.OWNER/weather --npm weather --pypi weather -- target/release/weather")]
+    Registry(Box<registry::Registry>),
+}
+
+impl Manifest {
+    pub(crate) async fn run(self, out: Out) -> Outcome {
+        match self {
+            Self::Mcpb(bundle) => bundle.run(out).await,
+            Self::Registry(registry) => registry.run(out).await,
+        }
+    }
+}
+
+/// The variables that a host must ask its user for.
+#[derive(Args)]
+struct Settings {
+    /// A variable that the user must give, and what it is for
+    #[arg(long = "setting", value_name = "NAME=DESCRIPTION", value_parser = variable)]
+    plain: Vec<(String, String)>,
+    /// The same, for one that the host must keep secret
+    #[arg(long = "secret", value_name = "NAME=DESCRIPTION", value_parser = variable)]
+    secret: Vec<(String, String)>,
+}
+
+struct Setting<'a> {
+    name: &'a str,
+    description: &'a str,
+    is_secret: bool,
+}
+
+impl Settings {
+    fn all(&self) -> Outcome<Vec<Setting<'_>>> {
+        let mut all: Vec<Setting<'_>> = Vec::new();
+        for (variables, is_secret) in [(&self.plain, false), (&self.secret, true)] {
+            for (name, description) in variables {
+                if all.iter().any(|other| other.name.eq_ignore_ascii_case(name)) {
+                    return Err(Failure::usage(format!("{name} is named twice. Name it once.")));
+                }
+                // It is easy to take this option for `--env`, and a manifest is published.
+                if is_secret && std::env::var(name).is_ok_and(|value| value == *description) {
+                    return Err(Failure::usage(format!(
+                        "--secret takes a description of {name}, and was given its value. To give the \
+                         server the value, add --env {name}."
+                    )));
+                }
+                all.push(Setting { name, description, is_secret });
+            }
+        }
+        Ok(all)
+    }
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    match text.split_once('=') {
+        Some((name, description)) if is_name(name) && !description.trim().is_empty() => {
+            Ok((name.into(), description.into()))
+        }
+        _ => Err("write a variable's name and what it is for, as in 'API_KEY=Your key'"),
+    }
+}
+
+/// Who the server says it is. Both manifests need a version and a description.
+fn identity(client: &Client) -> Outcome<Implementation> {
+    let Some(info) = client.server_info().filter(|info| !info.version.is_empty()) else {
+        return Err(Failure::usage("The server gives no name and version. Have it give both."));
+    };
+    if info.description.as_ref().is_none_or(|text| text.trim().is_empty()) {
+        return Err(Failure::usage(
+            "The server has no description. Give it one, with `description` on its builder.",
+        ));
+    }
+    Ok(info)
+}
+
+/// Writes `manifest` without the members that are `null`, which its readers refuse.
+fn write(path: &Path, mut manifest: Value, out: Out) -> Outcome {
+    remove_unset(&mut manifest);
+    let file = path.display().to_string();
+    std::fs::write(path, format!("{manifest:#}\n"))
+        .map_err(|error| Failure::usage(format!("Cannot write {file}: {error}")))?;
+    out.show(&json!({ "file": file }), &format!("Wrote {file}."))
+}
+
+fn remove_unset(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(remove_unset);
+        }
+        Value::Array(items) => items.iter_mut().for_each(remove_unset),
+        _ => {}
+    }
+}
