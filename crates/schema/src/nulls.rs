@@ -1,5 +1,5 @@
 //! Has `null` reach an `Option<Option<T>>` as `Some(None)`. serde by itself reads it as `None`, which
-//! is what it gives for a field that is absent.
+//! is what it gives for a field that is absent. It also refuses a number that is too large for an `f32`.
 
 use std::any::type_name;
 use std::fmt;
@@ -79,10 +79,21 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for KeepNull<V> {
         self.0.visit_none()
     }
 
+    fn visit_f64<E: Error>(self, value: f64) -> Result<V::Value, E> {
+        // serde would give infinity.
+        if type_name::<V::Value>() == type_name::<f32>() && (value as f32).is_infinite() {
+            return Err(E::custom(format_args!(
+                "expected a number within ±{:e}, got {value:e}",
+                f32::MAX
+            )));
+        }
+        self.0.visit_f64(value)
+    }
+
     // serde_json calls no others. The rest are passed to these by default.
     forward_values! {
         visit_unit() visit_bool(value: bool) visit_i64(value: i64) visit_i128(value: i128)
-        visit_u64(value: u64) visit_u128(value: u128) visit_f64(value: f64) visit_str(value: &str)
+        visit_u64(value: u64) visit_u128(value: u128) visit_str(value: &str)
         visit_borrowed_str(value: &'de str) visit_string(value: String) visit_bytes(value: &[u8])
     }
 

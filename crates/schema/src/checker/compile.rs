@@ -31,6 +31,7 @@ enum Reason {
     /// The operand must be this, and is not.
     MustBe(&'static str),
     NeedsMore,
+    UnreadPattern,
 }
 
 use Reason::{MustBe, NeedsMore};
@@ -40,6 +41,11 @@ impl fmt::Display for Unfit {
         let Self { keyword, operand, reason } = self;
         match reason {
             MustBe(what) => write!(f, "`{keyword}` must be {what}, and is {operand}"),
+            Reason::UnreadPattern => write!(
+                f,
+                "`\"{keyword}\": {operand}` has look-around, a back-reference or `\\p`, or is malformed. If it is \
+                 correct, it needs the full validator. Turn on the `validation` feature"
+            ),
             NeedsMore => write!(
                 f,
                 "`\"{keyword}\": {operand}` needs the full validator. Turn on the `validation` feature"
@@ -113,7 +119,7 @@ impl<'a> Compiler<'a> {
 
             "minLength" => node.strings.push(StringRule::MinLength(count(operand)?)),
             "maxLength" => node.strings.push(StringRule::MaxLength(count(operand)?)),
-            "pattern" => node.strings.push(StringRule::Pattern(pattern(text(operand)?)?)),
+            "pattern" => node.strings.push(StringRule::Pattern(self.pattern(text(operand)?)?)),
             "format" => node.strings.extend(self.format(text(operand)?)?.map(StringRule::Format)),
 
             "items" if self.is_draft_7 && operand.is_array() => return Err(NeedsMore),
@@ -163,7 +169,7 @@ impl<'a> Compiler<'a> {
             "required" => object.required = distinct_texts(operand)?.len(),
             "patternProperties" => {
                 for (source, schema) in map(operand)? {
-                    object.patterns.push((pattern(source)?, self.schema(schema)?));
+                    object.patterns.push((self.pattern(source)?, self.schema(schema)?));
                 }
             }
             "additionalProperties" => object.additional = Some(self.schema(operand)?),
@@ -209,6 +215,10 @@ impl<'a> Compiler<'a> {
             // JSON Schema has it that a keyword which it does not define is a note.
             _ => Ok(()),
         }
+    }
+
+    fn pattern(&self, source: &str) -> Result<Pattern, Reason> {
+        Pattern::new(source, self.formats).ok_or(Reason::UnreadPattern)
     }
 
     fn format(&self, name: &str) -> Result<Option<Format>, Reason> {
@@ -317,10 +327,6 @@ fn distinct_texts(operand: &Value) -> Result<BTreeSet<&str>, Reason> {
         }
     }
     Ok(texts)
-}
-
-fn pattern(source: &str) -> Result<Pattern, Reason> {
-    Pattern::new(source).ok_or(NeedsMore)
 }
 
 fn number(operand: &Value) -> Result<Number, Reason> {

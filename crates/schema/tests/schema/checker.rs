@@ -29,6 +29,25 @@ fn a_keyword_that_it_lacks_is_never_skipped() {
 }
 
 #[test]
+fn a_pattern_means_what_it_does_in_ecmascript() {
+    for (pattern, fit, unfit) in [
+        (r"^[\w-.]+$", "a-b.c", "a/b"),
+        (r"^[+-\d]+$", "+-1", ","),
+        (r"^[\s-a]+$", " -a", "b"),
+        (r"^[^<>[\]]+$", "a", "a["),
+        (r"^[a&&b]+$", "a&b", "c"),
+        (r"^\<[\>.]$", "<.", "<a"),
+        (r"^[\s\S][^]$", "\r\n", "a"),
+        ("^.+$", "a b", "a\rb"),
+        ("^.{1,5000}$", "a", "\u{2028}"),
+    ] {
+        let validator = validator(json!({ "pattern": pattern })).unwrap();
+        assert!(!validator.needs_validation_feature(), "{pattern}");
+        assert!(validator.is_valid(&fit.into()) && !validator.is_valid(&unfit.into()), "{pattern}");
+    }
+}
+
+#[test]
 fn a_schema_that_is_not_valid_is_refused() {
     for schema in [
         json!({ "type": "text" }),

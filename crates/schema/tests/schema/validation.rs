@@ -26,6 +26,10 @@ fn a_violation_gives_the_path_what_was_expected_and_what_came() {
 #[test]
 fn a_whole_float_is_an_integer_and_a_fraction_is_not() {
     assert_eq!(decode::<Vec<u8>>(&RawJson::trusted("[30.0,1e2]".into())), Ok(vec![30, 100]));
+    assert!(
+        decode::<Vec<f32>>(&json!([1e38]).into()).is_ok()
+            && decode::<f32>(&json!(1e39).into()).is_err()
+    );
     assert!(decode::<Vec<u8>>(&json!([30.5]).into()).unwrap_err().to_string().starts_with("[0]: "));
 }
 

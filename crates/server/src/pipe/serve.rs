@@ -66,37 +66,52 @@ async fn run(
     watch: Watch,
 ) -> Result<(), Error> {
     let (out, queued) = mpsc::channel(WRITE_QUEUE);
+    let queue = out.downgrade();
     let mut writing = spawn(write_all(duplex.clone(), queued));
     let announcing =
         spawn(announce(connection.notifications(), connection.endpoint().clone(), out.clone()));
     let mut reading = spawn(read_all(connection.clone(), duplex.clone(), out, watch));
-    let patience = tokio::select! {
+    let has_time_limit = tokio::select! {
         biased;
         outcome = &mut writing => return outcome.unwrap_or_else(panicked),
         _ = announcing => {
             reading.0.abort();
             let _ = (&mut reading).await;
             // Whoever shuts the endpoint down has a time limit of their own.
-            Duration::MAX
+            false
         }
         outcome = &mut reading => {
             outcome.unwrap_or_else(panicked)?;
-            DRAIN
+            true
         }
     };
     connection.end_input();
     // The writer ends when the last call has dropped its sender.
-    let mut outcome = tokio::time::timeout(patience, &mut writing).await;
-    if outcome.is_err() {
-        connection.stop_calls();
-        outcome = tokio::time::timeout(LAST_WRITES, writing).await;
+    tokio::select! {
+        biased;
+        outcome = &mut writing => return outcome.unwrap_or_else(panicked),
+        _ = tokio::time::timeout(LAST_WRITES, time_to_finish(queue)), if has_time_limit => {}
     }
-    match outcome {
+    connection.stop_calls();
+    match tokio::time::timeout(LAST_WRITES, writing).await {
         Ok(written) => written.unwrap_or_else(panicked),
         Err(_) => Err(Error::closed(
             CloseReason::Lost,
             "the client did not read the last answers in time",
         )),
+    }
+}
+
+/// Ends when calls have had [`DRAIN`]. The time in which they wait for a slow reader is not theirs.
+async fn time_to_finish(queue: mpsc::WeakSender<Queued>) {
+    const STEP: Duration = Duration::from_millis(100);
+
+    let mut left = DRAIN;
+    while !left.is_zero() {
+        tokio::time::sleep(STEP).await;
+        if queue.upgrade().is_none_or(|queue| queue.capacity() > 0) {
+            left = left.saturating_sub(STEP);
+        }
     }
 }
 

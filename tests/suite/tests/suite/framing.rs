@@ -373,3 +373,27 @@ async fn serving_fails_if_the_last_answers_are_never_read() {
     wire.close().await;
     assert_has(serving.await.unwrap().unwrap_err(), "did not read the last answers");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_only_waits_for_a_slow_reader_is_not_cut_short_at_the_end_of_input() {
+    let (wire, far) = Wire::new();
+    let reporting = Tool::new("reporting", |progress: compere::Progress| async move {
+        for step in 1..=2000 {
+            progress.send(step.into(), None, None);
+            tokio::task::yield_now().await;
+        }
+        "done"
+    });
+    let serving = tokio::spawn(serve(demo(&Gate::default()).tool(reporting).build().unwrap(), far));
+    let mut call = modern(1, "tools/call", json!({ "name": "reporting" }));
+    call["params"]["_meta"]["progressToken"] = 1.into();
+    wire.send(call).await;
+    wire.close().await;
+    tokio::time::sleep(Duration::from_secs(30)).await;
+    let mut message = wire.receive().await;
+    while message.get("id").is_none() {
+        message = wire.receive().await;
+    }
+    assert_eq!(message["result"]["content"][0]["text"], "done", "{message}");
+    serving.await.unwrap().unwrap();
+}
