@@ -45,6 +45,11 @@ impl New {
                 TAKEN.join(", ")
             )));
         }
+        if is_a_device(name) {
+            return Err(Failure::usage(format!(
+                "{name:?} cannot name a project, since Windows keeps it for a device."
+            )));
+        }
         let manifest = format!(
             include_str!("template/manifest.txt"),
             name = name,
@@ -53,7 +58,7 @@ impl New {
         );
         let files = [
             ("Cargo.toml", manifest),
-            (".gitignore", "/target\n".into()),
+            (".gitignore", include_str!("template/gitignore.txt").into()),
             ("README.md", format!(include_str!("template/readme.txt"), name = name)),
             ("pyproject.toml", format!(include_str!("template/pyproject.txt"), name = name)),
             ("src/main.rs", include_str!("template/main.txt").into()),
@@ -85,4 +90,16 @@ impl New {
             ))),
         }
     }
+}
+
+fn is_a_device(name: &str) -> bool {
+    matches!(
+        name.to_ascii_lowercase().as_bytes(),
+        b"aux"
+            | b"con"
+            | b"nul"
+            | b"prn"
+            | [b'c', b'o', b'm', b'0'..=b'9']
+            | [b'l', b'p', b't', b'0'..=b'9']
+    )
 }

@@ -14,8 +14,8 @@ use crate::tools::{self, Npm, cargo, scratch};
 const CARGO_DIST: &str = "cargo-dist@0.34.0";
 const PYTHON_TOOLS: [&str; 2] = ["maturin==1.17.3", "uv==0.12.21"];
 const MCPB: &str = "tests/shipping";
-const REGISTRY_NAME: &str = "io.github.OWNER/made";
-const REPOSITORY: &str = "https://github.com/OWNER/made";
+const REGISTRY_NAME: &str = "io.github.example/made";
+const REPOSITORY: &str = "https://github.com/example/made";
 
 struct Project<'a> {
     folder: &'a Path,
@@ -106,10 +106,10 @@ impl Project<'_> {
 
     fn bundle(&self, program: &Path) -> Result<()> {
         let system = if cfg!(target_os = "macos") { "--macos" } else { "--linux" };
-        let secret = "--secret=API_KEY=Your key";
+        let secret = ["--secret", "API_KEY", "Your key"];
         let mut fill = self.command(self.compere);
-        fill.args(["manifest", "mcpb", "bundle", "--author=OWNER", secret, system]);
-        read(fill.arg(program).arg("--").arg(program))?;
+        fill.args(["manifest", "mcpb", "bundle", "--author=Example", system]);
+        read(fill.arg(program).args(secret).arg("--").arg(program))?;
         // This checks the manifest against its schema.
         read(self.command("mcpb").args(["pack", "bundle", "made.mcpb"]))?;
 
@@ -124,7 +124,9 @@ impl Project<'_> {
 
         let url = format!("{REPOSITORY}/releases/download/v0.1.0/made.mcpb");
         let mut describe = self.command(self.compere);
-        describe.args(["manifest", "registry", REGISTRY_NAME, "--npm=made", "--pypi=made", secret]);
+        describe
+            .args(["manifest", "registry", REGISTRY_NAME, "--npm=made", "--pypi=made"])
+            .args(secret);
         read(describe.args(["--mcpb=made.mcpb", "--mcpb-url", &url, "--"]).arg(program))?;
         let written = json_file(&self.folder.join("server.json"))?;
         let sum = read(self.command("shasum").args(["-a", "256", "made.mcpb"]))?;

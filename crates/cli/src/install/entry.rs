@@ -189,6 +189,13 @@ fn find(program: &str, variables: &Settings) -> Result<(), String> {
     if program.contains("${") || which::which_in(program, path, here).is_ok() {
         return Ok(());
     }
+    let in_this_folder = Path::new(".").join(program);
+    if which::which(&in_this_folder).is_ok() {
+        return Err(format!(
+            "{program} is not on PATH. For the one in this folder, write {}",
+            in_this_folder.display()
+        ));
+    }
     if Path::new(program).is_file() {
         return Err(format!("{program} cannot be run by itself. Put its interpreter before it"));
     }
@@ -202,5 +209,7 @@ fn whole(program: String) -> Result<String, String> {
     if !program.contains(std::path::is_separator) || program.contains("${") {
         return Ok(program);
     }
+    // On Windows this adds an extension that was left out, such as `.cmd`.
+    let program = which::which(&program).unwrap_or(program.into());
     Ok(std::path::absolute(program).map_err(|error| error.to_string())?.display().to_string())
 }

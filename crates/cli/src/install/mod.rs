@@ -18,6 +18,7 @@ use self::entry::Entry;
 use self::file::HostFile;
 use self::hosts::Host;
 use self::secrets::Secrets;
+pub(crate) use self::secrets::{has_secret, is_secret_name};
 use crate::arguments::each;
 use crate::failure::{Failure, Outcome};
 use crate::target::{Address, no_more};

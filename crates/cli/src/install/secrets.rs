@@ -200,7 +200,7 @@ fn is_harmless(name: &str, value: &str) -> bool {
     !is_secret_name(name) && has_only_plain_marks && (is_short(value) || is_a_place)
 }
 
-fn is_secret_name(name: &str) -> bool {
+pub(crate) fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
     // The shortest are parts of plain words, such as `path` and `ping`.
@@ -213,7 +213,7 @@ fn is_secret_name(name: &str) -> bool {
 
 /// Whether `text`, an argument or a URL, has a password, a setting such as `token=…`, or a word that
 /// looks like a key.
-fn has_secret(text: &str) -> bool {
+pub(crate) fn has_secret(text: &str) -> bool {
     let is_secret_setting = |part: &str| {
         let setting = part.split_once('=').or(part.split_once(':'));
         setting

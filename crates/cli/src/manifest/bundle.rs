@@ -7,10 +7,11 @@ use clap::{ArgGroup, Args};
 use compere_client::Client;
 use serde_json::{Map, Value, json};
 
-use super::{Settings, identity, write};
+use super::settings::Settings;
+use super::{identity, write};
 use crate::failure::{Failure, Outcome};
 use crate::target::Options;
-use crate::terminal::Out;
+use crate::terminal::{Out, warn};
 
 /// Some hosts unpack a bundle without its permissions. The path is `$0`, so no shell reads it as code.
 const START_ON_UNIX: &str = r#"[ -x "$0" ] || chmod +x "$0"; exec "$0""#;
@@ -76,6 +77,7 @@ impl Bundle {
             self.copy(&programs).map_err(|error| {
                 Failure::usage(format!("Cannot fill {}: {error}", self.folder.display()))
             })?;
+            self.warn_of_other_files();
             write(&self.folder.join("manifest.json"), manifest, out)
         };
         self.server.server(&mut Vec::new())?.with_client(fill).await
@@ -100,7 +102,9 @@ impl Bundle {
                 "title": setting.name,
                 "description": setting.description,
                 "sensitive": setting.is_secret,
-                "required": true,
+                "required": setting.is_required,
+                // With no default, the server would be given the reference itself.
+                "default": (!setting.is_required).then_some(""),
             });
             questions.insert(key, question);
         }
@@ -125,6 +129,20 @@ impl Bundle {
             "compatibility": { "platforms": platforms },
             "user_config": questions,
         }))
+    }
+
+    fn warn_of_other_files(&self) {
+        let own = ["manifest.json", MACOS.entry, WINDOWS.entry, LINUX.entry]
+            .map(|it| self.folder.join(it));
+        let files = walkdir::WalkDir::new(&self.folder).into_iter().flatten();
+        let mut others = files
+            .filter(|file| !file.file_type().is_dir() && !own.iter().any(|it| it == file.path()));
+        if let Some(first) = others.next() {
+            let first = first.path().display();
+            warn(&format!(
+                "`mcpb pack` will also publish the other files in that folder, such as {first}."
+            ));
+        }
     }
 
     fn copy(&self, programs: &[(&System, Vec<u8>)]) -> std::io::Result<()> {

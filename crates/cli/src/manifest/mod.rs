@@ -2,10 +2,11 @@
 
 mod bundle;
 mod registry;
+mod settings;
 
 use std::path::Path;
 
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use compere_client::Client;
 use compere_types::Implementation;
 use serde_json::{Value, json};
@@ -31,58 +32,6 @@ impl Manifest {
             Self::Mcpb(bundle) => bundle.run(out).await,
             Self::Registry(registry) => registry.run(out).await,
         }
-    }
-}
-
-/// The variables that a host must ask its user for.
-#[derive(Args)]
-struct Settings {
-    /// A variable that the user must give, and what it is for
-    #[arg(long = "setting", value_name = "NAME=DESCRIPTION", value_parser = variable)]
-    plain: Vec<(String, String)>,
-    /// The same, for one that the host must keep secret
-    #[arg(long = "secret", value_name = "NAME=DESCRIPTION", value_parser = variable)]
-    secret: Vec<(String, String)>,
-}
-
-struct Setting<'a> {
-    name: &'a str,
-    description: &'a str,
-    is_secret: bool,
-}
-
-impl Settings {
-    fn all(&self) -> Outcome<Vec<Setting<'_>>> {
-        let mut all: Vec<Setting<'_>> = Vec::new();
-        for (variables, is_secret) in [(&self.plain, false), (&self.secret, true)] {
-            for (name, description) in variables {
-                if all.iter().any(|other| other.name.eq_ignore_ascii_case(name)) {
-                    return Err(Failure::usage(format!("{name} is named twice. Name it once.")));
-                }
-                // It is easy to take this option for `--env`, and a manifest is published.
-                if is_secret && std::env::var(name).is_ok_and(|value| value == *description) {
-                    return Err(Failure::usage(format!(
-                        "--secret takes a description of {name}, and was given its value. To give the \
-                         server the value, add --env {name}."
-                    )));
-                }
-                all.push(Setting { name, description, is_secret });
-            }
-        }
-        Ok(all)
-    }
-}
-
-fn variable(text: &str) -> Result<(String, String), &'static str> {
-    let is_name = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    match text.split_once('=') {
-        Some((name, description)) if is_name(name) && !description.trim().is_empty() => {
-            Ok((name.into(), description.into()))
-        }
-        _ => Err("write a variable's name and what it is for, as in 'API_KEY=Your key'"),
     }
 }
 

@@ -9,8 +9,10 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::{Settings, identity, write};
+use super::settings::Settings;
+use super::{identity, write};
 use crate::failure::{Failure, Outcome};
+use crate::install::has_secret;
 use crate::target::Options;
 use crate::terminal::Out;
 
@@ -27,16 +29,16 @@ pub(crate) struct Registry {
     #[arg(value_parser = registry_name)]
     name: String,
     /// Its package on npm
-    #[arg(long, value_name = "PACKAGE", group = "places")]
+    #[arg(long, value_name = "PACKAGE", group = "places", value_parser = package_name)]
     npm: Option<String>,
     /// Its package on PyPI
-    #[arg(long, value_name = "PACKAGE", group = "places")]
+    #[arg(long, value_name = "PACKAGE", group = "places", value_parser = package_name)]
     pypi: Option<String>,
     /// Its bundle, whose hash goes into the file
     #[arg(long, value_name = "FILE", group = "places", requires = "mcpb_url")]
     mcpb: Option<PathBuf>,
     /// Where that bundle is published: a release on GitHub or GitLab
-    #[arg(long, value_name = "URL", requires = "mcpb", value_parser = https)]
+    #[arg(long, value_name = "URL", requires = "mcpb", value_parser = release_file)]
     mcpb_url: Option<Url>,
     /// Where it runs as a service
     #[arg(long, value_name = "URL", group = "places", value_parser = https)]
@@ -95,7 +97,7 @@ impl Registry {
             variables.push(json!({
                 "name": setting.name,
                 "description": setting.description,
-                "isRequired": true,
+                "isRequired": setting.is_required,
                 "isSecret": setting.is_secret,
             }));
         }
@@ -110,11 +112,22 @@ impl Registry {
             let bundle = std::fs::read(file).map_err(|error| {
                 Failure::usage(format!("Cannot read --mcpb {}: {error}", file.display()))
             })?;
+            if !bundle.starts_with(b"PK") {
+                return Err(Failure::usage(
+                    "--mcpb is not a bundle. Give the file that `mcpb pack` made.",
+                ));
+            }
             let hash: String =
                 Sha256::digest(bundle).iter().map(|byte| format!("{byte:02x}")).collect();
             packages.push(
                 json!({ "registryType": "mcpb", "identifier": url.as_str(), "fileSha256": hash }),
             );
+        }
+        if packages.is_empty() && !variables.is_empty() {
+            return Err(Failure::usage(
+                "--setting and --secret are variables for a package, and --remote starts none. Leave them \
+                 out, and have the server ask its callers to log in.",
+            ));
         }
         for package in &mut packages {
             package["transport"] = json!({ "type": "stdio" });
@@ -129,6 +142,7 @@ fn registry_name(text: &str) -> Result<String, &'static str> {
         !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
     };
     match text.split_once('/') {
+        Some(("io.github.OWNER", _)) => Err("put your GitHub name in place of OWNER"),
         Some((namespace, name))
             if is_made_of(namespace, ".-")
                 && is_made_of(name, "._-")
@@ -140,21 +154,50 @@ fn registry_name(text: &str) -> Result<String, &'static str> {
     }
 }
 
-fn https(text: &str) -> Result<Url, &'static str> {
-    let is_public = |url: &Url| {
-        url.scheme() == "https" && url.username().is_empty() && url.password().is_none()
+fn package_name(text: &str) -> Result<String, &'static str> {
+    let is_plain = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
-    Url::parse(text)
+    let is_a_name = match text.strip_prefix('@').and_then(|scoped| scoped.split_once('/')) {
+        Some((scope, name)) => is_plain(scope) && is_plain(name),
+        None => is_plain(text),
+    };
+    if is_a_name {
+        Ok(text.into())
+    } else {
+        Err("give the published package's name, with no version or path")
+    }
+}
+
+fn https(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text)
         .ok()
-        .filter(is_public)
-        .ok_or("it must start with https://, and have no password")
+        .filter(|url| url.scheme() == "https")
+        .ok_or("it must start with https://")?;
+    if !url.username().is_empty() || url.password().is_some() || url.query().is_some_and(has_secret)
+    {
+        return Err("it seems to hold a secret, and server.json is published");
+    }
+    Ok(url)
+}
+
+fn release_file(text: &str) -> Result<Url, &'static str> {
+    let url = https(text)?;
+    if !url.path().contains("/releases/") && !url.path().contains("/package_files/") {
+        return Err("give the URL from which a release's file is downloaded");
+    }
+    Ok(url)
 }
 
 fn repository(text: &str) -> Result<Value, &'static str> {
     let url = https(text)?;
+    let parts = url.path().trim_matches('/').split('/').count();
     match url.host_str() {
-        Some("github.com") => Ok(json!({ "url": url.as_str(), "source": "github" })),
-        Some("gitlab.com") => Ok(json!({ "url": url.as_str(), "source": "gitlab" })),
-        _ => Err("it must be at github.com or gitlab.com"),
+        Some("github.com") if parts == 2 => Ok(json!({ "url": url.as_str(), "source": "github" })),
+        Some("gitlab.com") if parts >= 2 => Ok(json!({ "url": url.as_str(), "source": "gitlab" })),
+        _ => Err(
+            "give the repository's own page, as in https://github.com/OWNER/weather, or at gitlab.com",
+        ),
     }
 }

@@ -25,7 +25,9 @@ async fn a_bundle_has_each_program_and_what_the_server_says_of_itself() {
         run_in(home.path(), &words.concat(), "").await
     };
 
-    fill(&["--windows=a.exe", "--linux=a", "--secret=API_KEY=Your key"]).await.check(0, &["Wrote"]);
+    fill(&["--windows=a.exe", "--linux=a", "--secret", "API_KEY", "Your key"])
+        .await
+        .check(0, &["Wrote"]);
     let manifest = read_json(home.path().join("b/manifest.json"));
     for (pointer, expected) in [
         ("/name", json!("bistro")),
@@ -41,7 +43,8 @@ async fn a_bundle_has_each_program_and_what_the_server_says_of_itself() {
     }
     assert_eq!(fs::read(home.path().join("b/server/windows.exe")).unwrap(), b"MZ..");
 
-    fill(&["--linux=a"]).await.check(0, &[]);
+    fs::write(home.path().join("b/keys.json"), "").unwrap();
+    fill(&["--linux=a"]).await.check(0, &["will also publish", "keys.json"]);
     assert!(!home.path().join("b/server/windows.exe").exists());
     fill(&["--macos=a"]).await.check(2, &["--macos a is not a program for that system"]);
 }
@@ -49,7 +52,7 @@ async fn a_bundle_has_each_program_and_what_the_server_says_of_itself() {
 #[tokio::test]
 async fn a_registry_entry_names_each_package_and_no_value_of_a_variable() {
     let (home, url) = (tempfile::tempdir().unwrap(), serve(described().build().unwrap()).await);
-    fs::write(home.path().join("b.mcpb"), "abc").unwrap();
+    fs::write(home.path().join("b.mcpb"), "PK").unwrap();
     let release = "https://github.com/me/b/releases/download/v1/b.mcpb";
     let words = [
         "manifest",
@@ -60,13 +63,23 @@ async fn a_registry_entry_names_each_package_and_no_value_of_a_variable() {
         "--mcpb-url",
         release,
     ];
-    let server = ["--setting=CITY=Where", "--env=CITY=Paris", "--", COMPERE, "bridge", &url];
+    let server = [
+        "--setting",
+        "CITY",
+        "Where",
+        "--optional=CITY",
+        "--env=CITY=Paris",
+        "--",
+        COMPERE,
+        "bridge",
+        &url,
+    ];
     run_in(home.path(), &[&words[..], &server].concat(), "").await.check(0, &["Wrote server.json"]);
 
     let variables =
-        json!([{ "name": "CITY", "description": "Where", "isRequired": true, "isSecret": false }]);
+        json!([{ "name": "CITY", "description": "Where", "isRequired": false, "isSecret": false }]);
     let stdio = json!({ "type": "stdio" });
-    let hash = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+    let hash = "fcab7fcc2b4cffd9bb45003bfc2e468a04ef6f77ca8200a7341f027631584d25";
     let expected = json!({
         "$schema": "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json",
         "name": "io.github.me/b",
@@ -90,7 +103,25 @@ async fn what_the_registry_would_refuse_and_a_secrets_value_are_not_written() {
         (bistro().description("é".repeat(101)), &["a.b/c"], "has 101 characters"),
         (described(), &["weather"], "a namespace, a slash and a name"),
         (described(), &["a.b/c", "--remote=http://example.com"], "must start with https://"),
-        (described(), &["a.b/c", "--secret=KEY=hunter2"], "was given its value"),
+        (described(), &["io.github.OWNER/c"], "in place of OWNER"),
+        (described(), &["a.b/c", "--pypi=./c.whl"], "no version or path"),
+        (described(), &["a.b/c", "--repository=https://github.com/a/c/tree/main"], "own page"),
+        (
+            described(),
+            &["a.b/c", "--remote=https://example.com/mcp?api_key=x"],
+            "seems to hold a secret",
+        ),
+        (described(), &["a.b/c", "--secret", "KEY", "hunter2"], "seems to hold a secret"),
+        (
+            described(),
+            &["a.b/c", "--secret", "OTHER", "sk-9f8e7d6c5b4a39281706aabb"],
+            "seems to hold a secret",
+        ),
+        (
+            described(),
+            &["a.b/c", "--secret", "OTHER=x", "Your key"],
+            "a name and then a description",
+        ),
     ] {
         let url = serve(server.build().unwrap()).await;
         let mut command =

@@ -10,7 +10,7 @@ async fn new_makes_a_project_but_overwrites_nothing() {
     let manifest = fs::read_to_string(home.path().join("weather/Cargo.toml")).unwrap();
     assert!(manifest.contains("name = \"weather\""), "{manifest}");
     new("weather").await.check(2, &["weather is not empty"]);
-    for name in ["a\"b", "1st", "tokio"] {
+    for name in ["a\"b", "1st", "tokio", "Con"] {
         new(name).await.check(2, &["cannot name a project"]);
     }
 }

@@ -214,3 +214,18 @@ async fn errors_name_flags_and_show_what_the_server_gave() {
     ran.check(1, &["not valid Base64"]);
     assert_eq!(ran.out, "");
 }
+
+#[tokio::test]
+async fn a_programs_path_starts_from_here_or_else_from_its_cwd() {
+    let home = tempfile::tempdir().unwrap();
+    let url = crate::serve(crate::bistro().build().unwrap()).await;
+    let program = std::path::Path::new(crate::COMPERE);
+    let (folder, above) = (program.parent().unwrap(), program.ancestors().nth(2).unwrap());
+    let below = format!("{}/compere", folder.file_name().unwrap().display());
+    for (here, cwd) in [(above, home.path()), (home.path(), above)] {
+        let words = ["list", "--cwd", cwd.to_str().unwrap(), "--", &below, "bridge", &url];
+        let mut list = crate::command(home.path(), &words);
+        list.current_dir(here);
+        crate::finish(list, "").await.check(0, &["book_table"]);
+    }
+}
