@@ -54,7 +54,7 @@ def afresh(measure: Callable[..., Sample], *arguments: object) -> AbstractContex
 
 def growth(target: Target | None, contestants: Contestants, needs: str | None = None) -> Comparison:
     """Compère against itself, so it has no place in a chart of ratios to rmcp."""
-    return Comparison(target, contestants, needs, most_rounds=3, in_chart=False)
+    return Comparison(target, contestants, needs, most_rounds=None if target else 3, in_chart=False)
 
 
 def plan(folder: Path, peers: Path, profiles: Path, cores: list[int], seconds: int) -> dict[str, Comparison]:
@@ -141,7 +141,7 @@ def measure(contestants: Contestants, rounds: int) -> dict[str, list[Sample]]:
 def main(scratch: Path) -> None:
     parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
     parser.add_argument("prefix", nargs="*", help="run only the workloads whose names start so")
-    parser.add_argument("--rounds", type=int, default=5, help="growth gets three at most, and instructions one")
+    parser.add_argument("--rounds", type=int, default=5, help="instructions get one, and growth with no target three")
     parser.add_argument("--seconds", type=int, default=2, help="the length of one round")
     parser.add_argument(
         "--profiles", type=Path, default=scratch, metavar="DIR", help="keep callgrind's files, for callgrind_annotate"
