@@ -1,6 +1,6 @@
 //! The lists, read as they are sent: a client would hide the very items that hosts choke on.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use compere_client::{Client, Error};
 use compere_types::jsonrpc::Params;
@@ -9,6 +9,7 @@ use compere_types::methods::{
 };
 use compere_types::{ErrorCode, excerpt};
 use serde_json::Value;
+use url::Url;
 
 use super::report::{Level, counted};
 use super::{Exam, invisible, schemas};
@@ -66,9 +67,17 @@ impl Exam {
                     unhinted.extend((!pages.iter().all(has_hints)).then_some(method));
                     read_as_a_client(client, method).await;
                     let items = Vec::from_iter(pages.iter().flat_map(|page| each(&page[key])));
-                    if method == ListTools::NAME {
-                        self.tools(&items);
-                        self.size(&items);
+                    match method {
+                        ListTools::NAME => {
+                            self.tools(&items);
+                            self.size(&items);
+                        }
+                        ListPrompts::NAME => self.duplicates("names", "prompt", "name", &items),
+                        ListResources::NAME => self.resources(&items),
+                        ListResourceTemplates::NAME => {
+                            self.duplicates("names", "template", "uriTemplate", &items);
+                        }
+                        _ => {}
                     }
                     for item in items {
                         let name = excerpt(item["name"].as_str().unwrap_or_default());
@@ -130,23 +139,47 @@ impl Exam {
         }
     }
 
+    /// Fails items that share the `key` by which a client asks for one.
+    fn duplicates(&mut self, check: &'static str, kind: &str, key: &str, items: &[&Value]) {
+        let mut counts = BTreeMap::<&str, usize>::new();
+        for value in items.iter().filter_map(|item| item[key].as_str()) {
+            *counts.entry(value).or_default() += 1;
+        }
+        for (value, count) in counts.into_iter().filter(|(_, count)| *count > 1) {
+            let message =
+                format!("Duplicate {kind}: {:?} is listed {count} times.", excerpt(value));
+            self.report.fail(
+                check,
+                message,
+                "Rename one, since a client can reach only one of them.",
+            );
+        }
+    }
+
+    fn resources(&mut self, resources: &[&Value]) {
+        self.duplicates("names", "resource", "uri", resources);
+        for uri in resources.iter().filter_map(|resource| resource["uri"].as_str()) {
+            if let Err(error) = Url::parse(uri) {
+                let message = format!("Some clients refuse the URI {:?}: {error}.", excerpt(uri));
+                let fix =
+                    "Start it with a scheme, as in `notes://today`, and percent-encode the rest.";
+                self.report.add(Level::Warn, "names", message, fix);
+            }
+        }
+    }
+
     fn tools(&mut self, tools: &[&Value]) {
         if tools.is_empty() {
             let fix = "Register the tools before serving, on the server that is served.";
             return self.report.fail("tools", "Zero tools: its list is empty.", fix);
         }
         let name = |tool: &Value| tool["name"].as_str().unwrap_or_default().to_owned();
-        let mut counts = BTreeMap::<_, usize>::new();
-        tools.iter().for_each(|tool| *counts.entry(name(tool)).or_default() += 1);
-        for (name, count) in counts.iter().filter(|(_, count)| **count > 1) {
-            let message = format!("Duplicate tool: {:?} is listed {count} times.", excerpt(name));
-            self.report.fail("tools", message, "Give each tool a name of its own.");
-        }
+        self.duplicates("tools", "tool", "name", tools);
         self.report.pass("tools", format!("{}.", counted(tools.len(), "tool")));
-        for name in counts.keys() {
+        for name in BTreeSet::from_iter(tools.iter().map(|tool| name(tool))) {
             let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
             if !(1..=LONGEST_NAME).contains(&name.len()) || !name.chars().all(is_safe) {
-                let message = format!("Hosts refuse the tool name {:?}.", excerpt(name));
+                let message = format!("Hosts refuse the tool name {:?}.", excerpt(&name));
                 self.report.fail("names", message, "Use at most 64 letters, digits, `_` and `-`.");
             }
         }

@@ -121,6 +121,25 @@ async fn faults_in_the_list_of_tools_are_named() {
 }
 
 #[tokio::test]
+async fn duplicates_in_the_other_lists_and_uris_that_do_not_parse_are_named() {
+    let resource = |uri| json!({ "name": "r", "uri": uri });
+    let template = json!({ "name": "t", "uriTemplate": "notes://{day}" });
+    let url = fake::with_other_lists(json!({
+        "prompts": [{ "name": "p" }, { "name": "p" }, { "name": "other" }],
+        "resources": [resource("notes://a"), resource("notes://a"), resource("notes.txt")],
+        "resourceTemplates": [template, template],
+    }));
+    let expected = [
+        r#"Duplicate prompt: "p" is listed 2 times"#,
+        r#"Duplicate resource: "notes://a" is listed 2 times"#,
+        r#"Duplicate template: "notes://{day}" is listed 2 times"#,
+        r#"Some clients refuse the URI "notes.txt""#,
+        "3 failures",
+    ];
+    run(&["doctor", &url.await]).await.check(1, &expected);
+}
+
+#[tokio::test]
 async fn refusals_of_the_host_and_the_origin_are_named() {
     let service = HttpService::builder(bistro().build().unwrap()).build().unwrap();
     let url = serve_app(|_| axum::Router::new().nest_service("/mcp", service)).await;

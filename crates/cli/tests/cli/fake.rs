@@ -84,6 +84,13 @@ pub(crate) async fn buffering(server: Server) -> String {
 pub(crate) async fn legacy(
     script: impl Fn(&Value) -> Value + Clone + Send + Sync + 'static,
 ) -> String {
+    legacy_declaring(json!({ "tools": {} }), script).await
+}
+
+async fn legacy_declaring(
+    capabilities: Value,
+    script: impl Fn(&Value) -> Value + Clone + Send + Sync + 'static,
+) -> String {
     let answer = move |body: String| async move {
         let request: Value = body.parse().unwrap();
         let result = match request["method"].as_str() {
@@ -91,7 +98,7 @@ pub(crate) async fn legacy(
             Some("server/discover" | "ping") => json!({}),
             Some("initialize") => json!({
                 "protocolVersion": request["params"]["protocolVersion"],
-                "capabilities": { "tools": {} },
+                "capabilities": capabilities,
                 "serverInfo": { "name": "old", "version": "1.0" },
             }),
             _ => script(&request),
@@ -100,4 +107,9 @@ pub(crate) async fn legacy(
         (StatusCode::OK, JSON, answer.to_string())
     };
     serve_app(|_| Router::new().route("/mcp", post(answer))).await
+}
+
+/// A legacy server with no tools, whose other lists all have the members of `lists`.
+pub(crate) async fn with_other_lists(lists: Value) -> String {
+    legacy_declaring(json!({ "prompts": {}, "resources": {} }), move |_| lists.clone()).await
 }
