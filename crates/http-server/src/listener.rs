@@ -170,7 +170,7 @@ impl Listener {
                 accepted = self.socket.accept() => match accepted {
                     Ok((stream, _)) => {
                         // Without this, a small answer can wait 40 ms for an acknowledgement.
-                        let _ = stream.set_nodelay(true);
+                        socket::tune(&stream);
                         let stall = Stall::new(closing.clone());
                         let mut stream = TimeoutWriter::new(Watched::new(stream, stall.clone()));
                         stream.set_timeout(Some(self.write_timeout));

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 /// Connections that wait to be accepted. The system may allow fewer.
 const BACKLOG: u32 = 4096;
@@ -20,6 +20,15 @@ pub(crate) async fn listen(address: &str) -> io::Result<TcpListener> {
         });
     }
     bound
+}
+
+/// Sets up a connection that was accepted. If the system refuses an option, it works without.
+pub(crate) fn tune(stream: &TcpStream) {
+    let _ = stream.set_nodelay(true);
+    // Linux would otherwise take 4 MiB of an answer that it cannot send yet, where the memory budget
+    // does not count it. This does not limit what is on its way.
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(stream).set_tcp_notsent_lowat(128 << 10);
 }
 
 /// Raises the limit on open files as far as the process may, and gives it. The usual one is 1,024.

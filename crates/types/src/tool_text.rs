@@ -2,10 +2,12 @@
 //! their text a byte at a time and read their structured output again.
 
 use crate::raw::write_string;
-use crate::{CallToolResult, Content, RawJson, TextContent};
+use crate::{CallToolResult, Content, TextContent};
 
 /// For the punctuation, and for the members that a server adds.
 const ROOM: usize = 256;
+/// For what stands around the text of one block.
+const BLOCK: usize = 32;
 
 /// The JSON text that `Serialize` gives, in less time.
 pub fn encode_tool_result(result: &CallToolResult) -> serde_json::Result<String> {
@@ -13,11 +15,9 @@ pub fn encode_tool_result(result: &CallToolResult) -> serde_json::Result<String>
     if meta.is_some() || !extra.is_empty() {
         return serde_json::to_string(result);
     }
-    let texts = content.iter().filter_map(Content::as_text);
-    let size: usize =
-        texts.chain(structured_content.iter().map(RawJson::as_str)).map(str::len).sum();
-    // An eighth more, for escapes.
-    let mut out = String::with_capacity(size + size / 8 + ROOM);
+    let texts: usize = content.iter().filter_map(Content::as_text).map(escaped_len).sum();
+    let structured = structured_content.as_ref().map_or(0, |json| json.as_str().len());
+    let mut out = String::with_capacity(texts + structured + content.len() * BLOCK + ROOM);
     out.push_str(r#"{"content":["#);
     for (index, block) in content.iter().enumerate() {
         out.push_str(if index > 0 { "," } else { "" });
@@ -43,11 +43,33 @@ pub fn encode_tool_result(result: &CallToolResult) -> serde_json::Result<String>
     Ok(out)
 }
 
+/// About how long `text` is as a JSON string. A long one is counted, since a buffer that is too
+/// small is copied whole, and one that is too large cannot take the place of a freed one.
+fn escaped_len(text: &str) -> usize {
+    if text.len() <= ROOM {
+        return text.len() + text.len() / 4;
+    }
+    let needs_escape = |byte: &u8| u8::from(*byte < b' ' || *byte == b'"' || *byte == b'\\');
+    // Sums of one byte, which the compiler adds many at a time.
+    let counts =
+        text.as_bytes().chunks(128).map(|chunk| chunk.iter().map(needs_escape).sum::<u8>());
+    text.len() + counts.map(usize::from).sum::<usize>()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_long_text_takes_no_more_room_than_it_needs() {
+        for line in ["plain words, ", "{\"a\":\"b\\\\c\"}\n", "\"", "é😀"] {
+            let result = CallToolResult::new([Content::text(line.repeat(10_000))]);
+            let text = encode_tool_result(&result).unwrap();
+            assert!(text.capacity() - text.len() <= ROOM + BLOCK, "{line}");
+        }
+    }
 
     #[test]
     fn gives_the_text_that_serde_gives() {

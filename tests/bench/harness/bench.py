@@ -112,7 +112,11 @@ def plan(folder: Path, peers: Path, profiles: Path, cores: list[int], seconds: i
         ),
         "growth-echo": growth(
             Target(12),
-            {f"{n} MiB:": http_load(echo(n), 4, it, seconds) for n, it in [(1, ours), (10, other)]},
+            # The calls that the end of a round cuts off cost CPU and are not counted, so slow ones get longer rounds.
+            {
+                "1 MiB:": http_load(echo(1), 4, ours, seconds),
+                "10 MiB:": http_load(echo(10), 4, other, 3 * seconds),
+            },
             needs="wrk",
         ),
         # With the 50 that warm it up, the larger is the default limit.
