@@ -3,6 +3,7 @@
 
 #[cfg(any(doc, doctest))]
 #[doc = include_str!("../guide.md")]
+#[allow(rustdoc::invalid_rust_codeblocks, reason = "one `impl` block spans several snippets")]
 pub mod guide {}
 
 #[cfg(feature = "client")]
