@@ -169,7 +169,6 @@ impl Listener {
                 Some(_) = connections.join_next() => {}
                 accepted = self.socket.accept() => match accepted {
                     Ok((stream, _)) => {
-                        // Without this, a small answer can wait 40 ms for an acknowledgement.
                         socket::tune(&stream);
                         let stall = Stall::new(closing.clone());
                         let mut stream = TimeoutWriter::new(Watched::new(stream, stall.clone()));

@@ -24,6 +24,7 @@ pub(crate) async fn listen(address: &str) -> io::Result<TcpListener> {
 
 /// Sets up a connection that was accepted. If the system refuses an option, it works without.
 pub(crate) fn tune(stream: &TcpStream) {
+    // Without this, a small answer can wait 40 ms for an acknowledgement.
     let _ = stream.set_nodelay(true);
     // Linux would otherwise take 4 MiB of an answer that it cannot send yet, where the memory budget
     // does not count it. This does not limit what is on its way.

@@ -8,6 +8,8 @@ use crate::{CallToolResult, Content, TextContent};
 const ROOM: usize = 256;
 /// For what stands around the text of one block.
 const BLOCK: usize = 32;
+/// The escapes in a text of up to this many bytes are guessed, and not counted.
+const SHORT_TEXT: usize = 256;
 
 /// The JSON text that `Serialize` gives, in less time.
 pub fn encode_tool_result(result: &CallToolResult) -> serde_json::Result<String> {
@@ -46,11 +48,11 @@ pub fn encode_tool_result(result: &CallToolResult) -> serde_json::Result<String>
 /// About how long `text` is as a JSON string. A long one is counted, since a buffer that is too
 /// small is copied whole, and one that is too large cannot take the place of a freed one.
 fn escaped_len(text: &str) -> usize {
-    if text.len() <= ROOM {
+    if text.len() <= SHORT_TEXT {
         return text.len() + text.len() / 4;
     }
     let needs_escape = |byte: &u8| u8::from(*byte < b' ' || *byte == b'"' || *byte == b'\\');
-    // Sums of one byte, which the compiler adds many at a time.
+    // The count for 128 bytes fits in a `u8`, and the compiler adds many of those at a time.
     let counts =
         text.as_bytes().chunks(128).map(|chunk| chunk.iter().map(needs_escape).sum::<u8>());
     text.len() + counts.map(usize::from).sum::<usize>()
